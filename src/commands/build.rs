@@ -8,7 +8,7 @@ use super::deploy::{self, Remarks};
 use super::finish::{self, Flags};
 use super::{Env, Outcome, places};
 use crate::install::{Folder, Job, Record};
-use crate::render::{self, Options, Selection, Shape, publish};
+use crate::render::{self, Layout, Options, Selection, publish};
 use crate::report::{count, plan, terminal};
 use crate::source::Source;
 
@@ -31,7 +31,7 @@ pub struct Args {
     skills: Vec<String>,
     /// How to arrange the skills
     #[arg(long, value_enum, default_value = "flat")]
-    layout: Shape,
+    layout: Layout,
     #[command(flatten)]
     flags: Flags,
 }
@@ -52,7 +52,7 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
     let chosen = Selection::typed(pack, &args.skills)?.choose(pack)?;
     let targets = env.targets()?;
     let readers: Vec<_> = targets.get("agents").into_iter().filter(|_| args.format != Format::Zip).collect();
-    let options = Options { shape: args.layout, targets: &readers, hide_payload_skills: args.format == Format::Zip };
+    let options = Options { layout: args.layout, targets: &readers, hide_payload_skills: args.format == Format::Zip };
     let layout = render::render(pack, &chosen, &options)?;
     let mut layout = match args.format {
         Format::Dir => layout,
@@ -62,7 +62,7 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
     let skills = deploy::skill_records(pack, &chosen)?;
     for (name, skill) in skills
         .iter()
-        .filter(|(_, skill)| args.format == Format::Zip && args.layout == Shape::Flat && !skill.needs.is_empty())
+        .filter(|(_, skill)| args.format == Format::Zip && args.layout == Layout::Flat && !skill.needs.is_empty())
     {
         layout.notes.push(format!(
             "`{name}` links to other skills; upload these too: {}",

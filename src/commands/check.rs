@@ -12,7 +12,7 @@ use crate::install::lock::LOCK_FILE;
 use crate::install::receipt::{Entry, FOLDER_OWNER};
 use crate::install::{Lock, Receipt, Record};
 use crate::pack::PackPath;
-use crate::render::{self, Layout, Options};
+use crate::render::{self, Options, RenderedFiles};
 use crate::report::{count, diff, terminal};
 use crate::source::{Opened, Source};
 
@@ -162,11 +162,11 @@ fn edits(place: &Place, record: &Record, drifted: &[(PackPath, Drift)], env: &En
     Ok(out)
 }
 
-fn original_layout(place: &Place, record: &Record, env: &Env) -> Result<(Opened, Layout)> {
+fn original_layout(place: &Place, record: &Record, env: &Env) -> Result<(Opened, RenderedFiles)> {
     let commit = record.commit.as_deref();
     let source = Source::stored(&record.source, None, commit.is_some(), place.folder.base())?;
     let opened = env.open_offline(&source, commit)?;
-    let options = Options { shape: record.layout, targets: &place.targets, hide_payload_skills: false };
+    let options = Options { layout: record.layout, targets: &place.targets, hide_payload_skills: false };
     let layout = render::render(&opened.pack, &record.selection().choose(&opened.pack)?, &options)?;
     Ok((opened, layout))
 }

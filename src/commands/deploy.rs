@@ -10,7 +10,7 @@ use crate::install::lock::Wish;
 use crate::install::receipt::SkillRecord;
 use crate::install::{Job, Record};
 use crate::pack::Pack;
-use crate::render::link::{self, Places};
+use crate::render::link::{self, LinkRoots};
 use crate::render::target::Per;
 use crate::render::template::Generator;
 use crate::render::{self, Chosen, Options, Target};
@@ -44,12 +44,16 @@ pub fn deploy(
 ) -> Result<BTreeMap<String, SkillRecord>> {
     let Request { opened: Opened { pack, commit, .. }, targets, wish, .. } = *request;
     let chosen = wish.selection().choose(pack)?;
-    let options = Options { shape: wish.layout, targets, hide_payload_skills: false };
+    let options = Options { layout: wish.layout, targets, hide_payload_skills: false };
     let mut layout = render::render(pack, &chosen, &options)?;
     if let Some(source) = pack.tree.root.as_deref().filter(|_| request.link) {
         let home = env.home().and_then(|home| home.canonicalize().ok());
-        let places =
-            Places { source, skills: &job.folder.real, project: job.folder.project.as_deref(), home: home.as_deref() };
+        let places = LinkRoots {
+            source,
+            skills: &job.folder.real,
+            project: job.folder.project.as_deref(),
+            home: home.as_deref(),
+        };
         link::link(&mut layout, pack, &chosen, targets, &places);
     }
     protect_sources(job, pack, &layout.listed, &mut layout.notes)?;

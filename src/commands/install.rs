@@ -12,7 +12,7 @@ use super::{Env, Outcome, owner, watch};
 use crate::install::lock::{Locked, Wish};
 use crate::install::{Job, Lock, Planned};
 use crate::pack::Pack;
-use crate::render::{Selection, Shape, Target, Targets};
+use crate::render::{Layout, Selection, Target, Targets};
 use crate::report::{count, plan, terminal};
 use crate::source::{Opened, Remote, Source};
 
@@ -31,7 +31,7 @@ pub struct Args {
     skills: Vec<String>,
     /// How to arrange the skills [default: as installed before, or flat]
     #[arg(long, value_enum)]
-    layout: Option<Shape>,
+    layout: Option<Layout>,
     /// Link to the pack's files, so that edits show at once; the pack is --from, or the nearest pack.toml
     #[arg(long)]
     link: bool,
@@ -170,7 +170,7 @@ impl Install<'_> {
 
     fn wish(&self, earlier: Option<Wish>, asked: &Selection) -> Wish {
         let layout = self.args.layout.or(earlier.as_ref().map(|wish| wish.layout)).unwrap_or_default();
-        Wish::new(layout, earlier.map_or_else(|| asked.clone(), |wish| wish.selection().and(asked)))
+        Wish::new(layout, earlier.map_or_else(|| asked.clone(), |wish| wish.selection().union(asked)))
     }
 
     /// A pack has one pin, so moving it moves the targets that were not named too.
@@ -218,7 +218,7 @@ impl Install<'_> {
                 (_, true) => "Linked",
                 _ => "Installed",
             };
-            let bundled = if record.layout == Shape::Bundle { " as one bundle" } else { "" };
+            let bundled = if record.layout == Layout::Bundle { " as one bundle" } else { "" };
             terminal::say(format!("{verb} {skills} of {owner}{bundled} in {folder} for {} ({tally}).", place.titles()));
             if planned.writes_files() {
                 place.targets.iter().filter_map(|target| target.note.as_ref()).for_each(terminal::note);

@@ -117,7 +117,7 @@ impl Scope {
     fn part(&self, path: &Path) -> Option<PackPath> {
         let inside = path.strip_prefix(&self.root).ok()?.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
         let part = PackPath::root().join(&inside).filter(|part| part.is_root() || self.pack.tree.exists(part))?;
-        let is_shared = self.pack.owner(&part).is_none() && self.pack.tree.get(&part).is_some();
+        let is_shared = self.pack.skill_containing(&part).is_none() && self.pack.tree.get(&part).is_some();
         Some(if is_shared { PackPath::root() } else { part })
     }
 }

@@ -12,7 +12,7 @@ use crate::install::{Job, Lock, Record, disk};
 use crate::pack::name;
 use crate::render::target::Per;
 use crate::render::template::Generator;
-use crate::render::{Shape, Targets};
+use crate::render::{Layout, Targets};
 use crate::report::{plan, terminal};
 
 #[derive(clap::Args)]
@@ -144,7 +144,7 @@ fn remove_skills(
     let mut readers: BTreeSet<_> = place.targets.iter().map(|target| target.name.clone()).collect();
     let mut remaining = None;
     if let Some(mut record) = record {
-        if record.layout == Shape::Bundle && record.skills.keys().any(|name| !gone.contains(name)) {
+        if record.layout == Layout::Bundle && record.skills.keys().any(|name| !gone.contains(name)) {
             bail!(
                 "{owner} is installed as one bundle; uninstall it, then install the skills that you want with --skill"
             );

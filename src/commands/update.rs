@@ -9,7 +9,7 @@ use super::{Env, Outcome};
 use crate::install::lock::Locked;
 use crate::install::receipt::Entry;
 use crate::pack::PackPath;
-use crate::render::Shape;
+use crate::render::Layout;
 use crate::report::terminal;
 
 const SCRIPT_EXTENSIONS: &[&str] =
@@ -69,7 +69,7 @@ fn scripts<'a>(synced: &'a Synced, pack: &str) -> BTreeSet<(&'a PackPath, &'stat
         for (path, entry) in &record.files {
             let is_script =
                 matches!(entry, Entry::File { executable: true, .. }) || path.has_extension(SCRIPT_EXTENSIONS);
-            let is_in_changed_skill = record.layout == Shape::Bundle || old.get(path.top()) != new.get(path.top());
+            let is_in_changed_skill = record.layout == Layout::Bundle || old.get(path.top()) != new.get(path.top());
             match earlier.and_then(|files| files.get(path)) {
                 Some(known) if is_script && known != entry => _ = found.insert((path, "changed")),
                 None if is_script && is_in_changed_skill => _ = found.insert((path, "new")),

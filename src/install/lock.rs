@@ -11,7 +11,7 @@ use super::disk;
 use super::stored::{self, Stored};
 use crate::pack::hash::Hash;
 use crate::pack::text;
-use crate::render::{Selection, Shape};
+use crate::render::{Layout, Selection};
 
 pub const LOCK_FILE: &str = "skillpack.lock";
 const HEADER: &str = "# Written by skillpack. Commit it; `skillpack sync` makes a checkout match it.\n";
@@ -42,7 +42,7 @@ pub struct Locked {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Wish {
-    pub layout: Shape,
+    pub layout: Layout,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub only: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -96,11 +96,11 @@ impl Stored for Lock {
 }
 
 impl Wish {
-    pub fn new(layout: Shape, selection: Selection) -> Self {
+    pub fn new(layout: Layout, selection: Selection) -> Self {
         Self { layout, only: selection.only, without: selection.without }
     }
 
     pub fn selection(&self) -> Selection {
-        Selection { only: self.only.clone(), without: self.without.clone() }
+        Selection { only: self.only.clone(), without: self.without.clone(), ..Selection::default() }
     }
 }

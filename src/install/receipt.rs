@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::stored::{self, Stored};
 use crate::pack::hash::Hash;
 use crate::pack::{PackPath, RECEIPT_FILE};
-use crate::render::{Item, Selection, Shape};
+use crate::render::{Item, Layout, Selection};
 
 /// The owner of files that are generated for the whole folder. No pack can have this name.
 pub const FOLDER_OWNER: &str = "(folder)";
@@ -32,7 +32,7 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
     pub targets: BTreeSet<String>,
-    pub layout: Shape,
+    pub layout: Layout,
     #[serde(default, skip_serializing_if = "is_false")]
     pub link: bool,
     /// Whether `skillpack.lock` accounts for this install.
@@ -144,7 +144,7 @@ impl Stored for Receipt {
 
 impl Record {
     pub fn selection(&self) -> Selection {
-        Selection { only: self.only.clone(), without: self.without.clone() }
+        Selection { only: self.only.clone(), without: self.without.clone(), ..Selection::default() }
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &PackPath> {

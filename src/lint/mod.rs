@@ -41,7 +41,8 @@ pub struct Report {
 pub fn check(pack: &Pack, profile: &Profile, parts: &[PackPath]) -> Result<Report> {
     let excluded = manifest::patterns(&pack.manifest.lint.exclude)?;
     let is_excluded = |path: &PackPath| !path.is_root() && manifest::matches(&excluded, path, false);
-    let around: Vec<_> = parts.iter().filter_map(|part| Some(&pack.skills[pack.owner(part)?.0].folder)).collect();
+    let around: Vec<_> =
+        parts.iter().filter_map(|part| Some(&pack.skills[pack.skill_containing(part)?.0].folder)).collect();
     let chosen = pack.skills.par_iter().filter(|skill| {
         (parts.iter().any(|part| skill.folder.is_within(part)) || around.contains(&&skill.folder))
             && !is_excluded(&skill.entry)

@@ -38,7 +38,12 @@ impl<'a> Subject<'a> {
 
     /// A page that is copied into the user's project or shown as a sample, where its paths mean something else.
     pub fn is_template(&self) -> bool {
-        let inside = self.context.pack.owner(self.path).map_or(self.path.as_str(), |(_, inside)| inside).to_lowercase();
+        let inside = self
+            .context
+            .pack
+            .skill_containing(self.path)
+            .map_or(self.path.as_str(), |(_, inside)| inside)
+            .to_lowercase();
         self.as_skill().is_none() && ["template", "example", "assets/"].iter().any(|word| inside.contains(word))
     }
 }

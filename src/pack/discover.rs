@@ -145,7 +145,7 @@ impl Pack {
     fn is_beside_skills(&self, file: &PackPath) -> bool {
         let above = file.parent().parent();
         file.contains('/')
-            && self.owner(file).is_none()
+            && self.skill_containing(file).is_none()
             && self.skills.iter().any(|skill| !skill.folder.is_root() && skill.folder.parent() == above)
     }
 }

@@ -71,7 +71,7 @@ impl Pack {
     /// The skill whose folder holds `path`, and the path inside that folder.
     ///
     /// A root skill holds only its `SKILL.md` in this sense: its other files are shared.
-    pub fn owner<'p>(&self, path: &'p str) -> Option<(usize, &'p str)> {
+    pub fn skill_containing<'p>(&self, path: &'p str) -> Option<(usize, &'p str)> {
         let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
         for end in ends.filter(|&end| end > 0) {
             if let Some(&index) = self.folders.get(&path[..end]) {
@@ -91,7 +91,7 @@ impl Pack {
         if !skill.folder.is_root() {
             return path.is_within(&skill.folder);
         }
-        let elsewhere = self.owner(path).is_some() && *path != skill.entry;
+        let elsewhere = self.skill_containing(path).is_some() && *path != skill.entry;
         let ours = manifest::is_manifest(path) || path.as_str() == "skillpack.lock" || path.file_name() == RECEIPT_FILE;
         !elsewhere && !ours && !self.is_installed(path)
     }
@@ -105,7 +105,7 @@ impl Pack {
         let folders: HashSet<_> = skills.map(|skill| &skill.folder).collect();
         let parents: HashSet<_> =
             folders.iter().filter(|folder| !folder.is_root()).map(|folder| folder.parent()).collect();
-        let touches = |path: &PackPath| match self.owner(path) {
+        let touches = |path: &PackPath| match self.skill_containing(path) {
             Some((index, _)) => folders.contains(&self.skills[index].folder),
             None => {
                 folders.is_empty()
@@ -120,6 +120,6 @@ impl Pack {
 
     /// Whether `folder` is the root, or has a skill somewhere below it.
     pub fn holds_skills(&self, folder: &PackPath) -> bool {
-        folder.is_root() || self.tree.under(folder).any(|(path, _)| self.owner(path).is_some())
+        folder.is_root() || self.tree.under(folder).any(|(path, _)| self.skill_containing(path).is_some())
     }
 }

@@ -48,7 +48,7 @@ impl Walk<'_> {
             return;
         }
         self.reach.looks_outside = true;
-        if let Some((index, _)) = pack.owner(&target) {
+        if let Some((index, _)) = pack.skill_containing(&target) {
             if !std::ptr::eq(&pack.skills[index], self.skill) {
                 self.reach.skills.insert(index);
             }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::place::Placement;
-use super::{Chosen, Item, Layout, template};
+use super::place::PathMap;
+use super::{Chosen, Item, RenderedFiles, template};
 use crate::pack::SKILL_FILE;
 use crate::pack::frontmatter::Fences;
 use crate::pack::repair::MAX_DESCRIPTION;
@@ -22,7 +22,7 @@ pub fn note(text: &str) -> Edit {
 }
 
 /// Lists the nested skills that the router does not name. With no router, that list is the `SKILL.md`.
-pub fn add_index(placement: &Placement, chosen: &[Chosen], layout: &mut Layout) -> Result<()> {
+pub fn add_index(placement: &PathMap, chosen: &[Chosen], layout: &mut RenderedFiles) -> Result<()> {
     let Some(bundle) = &placement.bundle else { return Ok(()) };
     let pack = placement.pack;
     let router = chosen.iter().find(|one| placement.is_top(one.skill));

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::{Chosen, Layout};
+use super::{Chosen, RenderedFiles};
 use crate::pack::Pack;
 use crate::pack::path::case_collisions;
 use crate::pack::tree::FaultKind;
@@ -34,7 +34,7 @@ pub fn faults(pack: &Pack, chosen: &[Chosen], warnings: &mut Vec<String>) -> Res
 }
 
 /// Every system gets the same answer, so that an install that works here works for a teammate.
-pub fn names(layout: &Layout) -> Result<()> {
+pub fn names(layout: &RenderedFiles) -> Result<()> {
     let (each, collisions) = rayon::join(|| each_name(layout), || case_collisions(layout.items.keys()));
     each?;
     if let Some((first, second)) = collisions.first() {
@@ -45,7 +45,7 @@ pub fn names(layout: &Layout) -> Result<()> {
     Ok(())
 }
 
-fn each_name(layout: &Layout) -> Result<()> {
+fn each_name(layout: &RenderedFiles) -> Result<()> {
     for path in layout.items.keys() {
         if let Some(fault) = path.windows_fault() {
             bail!("{path} cannot be installed on every system: {fault}; rename it in the pack");

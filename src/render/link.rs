@@ -4,19 +4,19 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use super::target::{Follows, Links};
-use super::{Chosen, Item, Layout, Target};
+use super::{Chosen, Item, RenderedFiles, Target};
 use crate::pack::tree::below;
 use crate::pack::{Pack, PackPath, SKILL_FILE};
 
 /// Physical folders.
-pub struct Places<'a> {
+pub struct LinkRoots<'a> {
     pub source: &'a Path,
     pub skills: &'a Path,
     pub project: Option<&'a Path>,
     pub home: Option<&'a Path>,
 }
 
-pub fn link(layout: &mut Layout, pack: &Pack, chosen: &[Chosen], targets: &[&Target], places: &Places) {
+pub fn link(layout: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets: &[&Target], places: &LinkRoots) {
     if !cfg!(unix) {
         return layout
             .notes
@@ -80,7 +80,7 @@ pub fn relative(to: &Path, from: &Path) -> String {
     if names.is_empty() { ".".to_owned() } else { names.join("/") }
 }
 
-impl Places<'_> {
+impl LinkRoots<'_> {
     fn allows(&self, follows: Follows) -> bool {
         let is_in = |folder: Option<&Path>| folder.is_some_and(|folder| self.source.starts_with(folder));
         match follows {
@@ -93,7 +93,7 @@ impl Places<'_> {
 }
 
 /// Whether the installed folder would be exactly the source folder.
-fn is_self_contained(layout: &Layout, pack: &Pack, one: &Chosen, home: &PackPath) -> bool {
+fn is_self_contained(layout: &RenderedFiles, pack: &Pack, one: &Chosen, home: &PackPath) -> bool {
     let is_in_place = |(path, item): (&PackPath, &Item)| matches!(item, Item::File { source: Some(source), .. } if source.below(&one.skill.folder) == path.below(home));
     let holds_others = one.skill.folder.is_root() && pack.skills.len() > 1;
     let is_listed = layout.listed.contains_key(&one.skill.name);

@@ -8,6 +8,7 @@ pub mod publish;
 mod rewrite;
 pub mod scaffold;
 pub mod select;
+mod selection;
 pub mod target;
 pub mod template;
 
@@ -18,15 +19,16 @@ use anyhow::{Result, bail};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub use select::{Chosen, Selection};
+pub use select::Chosen;
+pub use selection::Selection;
 pub use target::{Target, Targets};
 
 use crate::pack::{File, Pack, PackPath, SKILL_FILE, Skill};
-use place::Placement;
+use place::PathMap;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Shape {
+pub enum Layout {
     /// A self-contained folder for each skill
     #[default]
     Flat,
@@ -36,7 +38,7 @@ pub enum Shape {
 
 /// Installed paths, relative to the skills folder, and what belongs at each.
 #[derive(Default)]
-pub struct Layout {
+pub struct RenderedFiles {
     pub items: BTreeMap<PackPath, Item>,
     /// What an agent will list: each top folder with its description.
     pub listed: BTreeMap<String, String>,
@@ -53,17 +55,17 @@ pub enum Item {
 }
 
 pub struct Options<'a> {
-    pub shape: Shape,
+    pub layout: Layout,
     /// The targets that read this folder. Each adds its generated files.
     pub targets: &'a [&'a Target],
     /// Rename any `SKILL.md` that is a skill's payload.
     pub hide_payload_skills: bool,
 }
 
-pub fn render(pack: &Pack, chosen: &[Chosen], options: &Options) -> Result<Layout> {
-    let mut layout = Layout::default();
+pub fn render(pack: &Pack, chosen: &[Chosen], options: &Options) -> Result<RenderedFiles> {
+    let mut layout = RenderedFiles::default();
     check::faults(pack, chosen, &mut layout.warnings)?;
-    let placement = Placement::new(pack, chosen, options);
+    let placement = PathMap::new(pack, chosen, options);
     let generator = template::Generator::new(options.targets, target::Per::Skill)?;
     let parts = chosen.par_iter().map(|one| rewrite::skill_files(&placement, one));
     let mut parts: Vec<_> = chosen.iter().zip(parts.collect::<Result<Vec<_>>>()?).collect();

@@ -1,12 +1,12 @@
 //! Where each source path is installed. A layout is this map and nothing more.
 
-use super::{Chosen, Options, Shape};
+use super::{Chosen, Layout, Options};
 use crate::pack::{Pack, PackPath, SKILL_FILE, Skill, name};
 
 /// What a nested `SKILL.md` is called, so that no client lists it. The second is for when the first is taken.
 const HIDDEN_NAMES: [&str; 2] = ["GUIDE.md", "SKILL.guide.md"];
 
-pub struct Placement<'a> {
+pub struct PathMap<'a> {
     pub pack: &'a Pack,
     pub bundle: Option<Bundle<'a>>,
     hide_payload_skills: bool,
@@ -18,9 +18,9 @@ pub struct Bundle<'a> {
     pub router: Option<&'a Skill>,
 }
 
-impl<'a> Placement<'a> {
+impl<'a> PathMap<'a> {
     pub fn new(pack: &'a Pack, chosen: &[Chosen<'a>], options: &Options) -> Self {
-        let bundle = (options.shape == Shape::Bundle).then(|| {
+        let bundle = (options.layout == Layout::Bundle).then(|| {
             let named = pack.manifest.router.clone().unwrap_or_else(|| name::slug(pack.name()));
             let skills = || chosen.iter().map(|one| one.skill);
             let implied = || skills().find(|skill| skill.folder.is_root() || pack.skills.len() == 1);
@@ -53,7 +53,7 @@ impl<'a> Placement<'a> {
 
     /// Where `source`, a file or folder that `skill` ships or names, is installed.
     pub fn of(&self, skill: &Skill, source: &PackPath) -> PackPath {
-        let Some((index, inside)) = self.pack.owner(source) else {
+        let Some((index, inside)) = self.pack.skill_containing(source) else {
             return self.renamed(self.base(skill).child(source), source);
         };
         let owner = &self.pack.skills[index];

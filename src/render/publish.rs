@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde_json::json;
 use zip::write::SimpleFileOptions;
 
-use super::{Item, Layout, template};
+use super::{Item, RenderedFiles, template};
 use crate::pack::frontmatter::{Head, SPEC_KEYS};
 use crate::pack::text::{self, Edit};
 use crate::pack::tree::below;
@@ -18,7 +18,7 @@ const README: &str = include_str!("templates/plugin-readme.md.tera");
 const PLUGIN: &str = include_str!("templates/plugin.json.tera");
 
 /// A marketplace of one plugin, which Claude Code, Codex and Copilot can add.
-pub fn plugin(pack: &Pack, layout: Layout) -> Result<Layout> {
+pub fn plugin(pack: &Pack, layout: RenderedFiles) -> Result<RenderedFiles> {
     let (manifest, name) = (&pack.manifest, name::slug(pack.name()));
     let context = json!({
         "name": name,
@@ -38,21 +38,21 @@ pub fn plugin(pack: &Pack, layout: Layout) -> Result<Layout> {
         PackPath::root().child(".claude-plugin/marketplace.json"),
         Item::generated(template::render(MARKETPLACE, &context)?),
     );
-    Ok(Layout { items, ..layout })
+    Ok(RenderedFiles { items, ..layout })
 }
 
 /// One `NAME.zip` for each listed skill, fit to upload.
-pub fn zips(layout: Layout) -> Result<Layout> {
+pub fn zips(layout: RenderedFiles) -> Result<RenderedFiles> {
     let zipped = layout.listed.par_iter().map(|(name, _)| {
         let mut warnings = Vec::new();
         let bytes = zip_skill(&layout, name, &mut warnings).with_context(|| format!("`{name}` cannot be uploaded"))?;
         Ok(((PackPath::root().child(&format!("{name}.zip")), Item::generated(bytes)), warnings))
     });
     let (items, warnings): (_, Vec<_>) = zipped.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-    Ok(Layout { items, warnings: layout.warnings.into_iter().chain(warnings.concat()).collect(), ..layout })
+    Ok(RenderedFiles { items, warnings: layout.warnings.into_iter().chain(warnings.concat()).collect(), ..layout })
 }
 
-fn zip_skill(layout: &Layout, name: &str, warnings: &mut Vec<String>) -> Result<Vec<u8>> {
+fn zip_skill(layout: &RenderedFiles, name: &str, warnings: &mut Vec<String>) -> Result<Vec<u8>> {
     let files: Vec<_> = below(&layout.items, name).filter_map(|(path, item)| Some((path, item.file()?))).collect();
     if let Some(fault) = upload::size_fault(files.len(), files.iter().map(|(_, file)| file.size).sum()) {
         bail!("{fault}; make it smaller, or choose other skills with --skill");

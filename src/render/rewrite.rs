@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use percent_encoding::percent_encode_byte;
 
-use super::place::Placement;
+use super::place::PathMap;
 use super::{Chosen, Item, bundle};
 use crate::pack::markdown::Page;
 use crate::pack::mention::{Kind, Mention, Run};
@@ -23,7 +23,7 @@ pub struct Part<'a> {
 }
 
 /// One skill's own files and the shared files that it reaches.
-pub fn skill_files<'a>(placement: &Placement<'a>, chosen: &'a Chosen) -> Result<Part<'a>> {
+pub fn skill_files<'a>(placement: &PathMap<'a>, chosen: &'a Chosen) -> Result<Part<'a>> {
     let (pack, skill) = (placement.pack, chosen.skill);
     let mut part = Part::default();
     let repaired = repaired_entry(skill, &mut part.warnings)?;
@@ -69,7 +69,7 @@ fn repaired_entry<'a>(skill: &'a Skill, warnings: &mut Vec<String>) -> Result<Op
 }
 
 struct Rewriter<'a> {
-    placement: &'a Placement<'a>,
+    placement: &'a PathMap<'a>,
     skill: &'a Skill,
     source: &'a PackPath,
     installed: &'a PackPath,
@@ -127,14 +127,16 @@ impl Rewriter<'_> {
     /// How to write the path, or `None` when it still leads to the right place.
     fn new_path(&self, mention: &Mention, target: &PackPath) -> Option<String> {
         let (placement, pack) = (self.placement, self.placement.pack);
-        let wanted = if pack.owner(target).is_some() || pack.tree.get(target).is_some() || !pack.holds_skills(target) {
-            placement.of(self.skill, target)
-        } else if mention.kind != Kind::Link || *target == self.skill.folder {
-            return None;
-        } else {
-            // A folder of skills has no counterpart but the folder that they are installed in.
-            placement.bundle.as_ref().map_or_else(PackPath::root, |bundle| bundle.folder.clone())
-        };
+        let wanted =
+            if pack.skill_containing(target).is_some() || pack.tree.get(target).is_some() || !pack.holds_skills(target)
+            {
+                placement.of(self.skill, target)
+            } else if mention.kind != Kind::Link || *target == self.skill.folder {
+                return None;
+            } else {
+                // A folder of skills has no counterpart but the folder that they are installed in.
+                placement.bundle.as_ref().map_or_else(PackPath::root, |bundle| bundle.folder.clone())
+            };
         let (here, base) = (self.installed.parent(), placement.base(self.skill));
         let leads_from = |folder: &PackPath| folder.join(&mention.path).as_ref() == Some(&wanted);
         let is_nested = !placement.is_top(self.skill) && pack.is_own(self.skill, self.source);

@@ -5,17 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
+use super::Selection;
 use crate::pack::hash::Hash;
 use crate::pack::reach::Reach;
 use crate::pack::{Pack, PackPath, SKILL_FILE, Skill, name};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Selection {
-    /// Names, or folders where a name is ambiguous. Empty means every skill.
-    pub only: BTreeSet<String>,
-    /// Names that stay out even when another skill leads to them.
-    pub without: BTreeSet<String>,
-}
 
 pub struct Chosen<'a> {
     pub skill: &'a Skill,
@@ -43,19 +36,7 @@ impl Selection {
             let is_ambiguous = found.len() == 1 && find(pack, &skill.name).len() > 1;
             Ok(if is_ambiguous { format!("./{}", skill.folder) } else { skill.name.clone() })
         });
-        Ok(Self { only: only.collect::<Result<_>>()?, without: BTreeSet::new() })
-    }
-
-    /// What is wanted when `more` is asked for on top of this. Asking for everything starts afresh.
-    pub fn and(mut self, more: &Self) -> Self {
-        if more.only.is_empty() {
-            return more.clone();
-        }
-        self.without.retain(|name| !more.only.contains(name));
-        if !self.only.is_empty() {
-            self.only.extend(more.only.iter().cloned());
-        }
-        self
+        Ok(Self { only: only.collect::<Result<_>>()?, ..Self::default() })
     }
 
     /// Sorted by name. A remembered skill that the pack no longer has is passed over.

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use skillpack::lint::{self, Profile};
 use skillpack::pack::{File, Pack, PackPath, Tree, repair, text, yaml};
-use skillpack::render::{self, Options, Selection, Shape};
+use skillpack::render::{self, Layout, Options, Selection};
 use skillpack::report::diagnostics::{self, Shown};
 
 use crate::sandbox::seeded;
@@ -84,7 +84,7 @@ proptest! {
         let found = lint::check(&pack, &Profile::default(), &[PackPath::root()]).unwrap().diagnostics;
         prop_assert!(found.iter().all(|one| one.line <= document.split('\n').count()));
         diagnostics::text(&found.into_iter().map(|found| Shown { path: "x".into(), found }).collect::<Vec<_>>(), true);
-        let options = Options { shape: if bundle { Shape::Bundle } else { Shape::Flat }, targets: &[], hide_payload_skills: false };
+        let options = Options { layout: if bundle { Layout::Bundle } else { Layout::Flat }, targets: &[], hide_payload_skills: false };
         let rendered = render::render(&pack, &Selection::default().choose(&pack).unwrap(), &options);
         prop_assert_eq!(rendered.is_ok(), pack.skills[0].loaded.is_ok());
         lint::fix::fix(pack, &Profile::default(), &[PackPath::root()]).unwrap();

@@ -65,7 +65,7 @@ pub fn check_shared(context: &Context, found: &mut Located) {
     }
     let reached: HashSet<_> = context.skills.iter().flat_map(|(_, reach)| &reach.shared).collect();
     for (path, _) in pack.manifest.shared.iter().flat_map(|folder| pack.tree.under(folder)) {
-        if !reached.contains(path) && pack.owner(path).is_none() && !is_exempt(path) {
+        if !reached.contains(path) && pack.skill_containing(path).is_none() && !is_exempt(path) {
             found.push((
                 path.clone(),
                 UNREACHED_FILE.on_file("no skill reaches this shared file, so it is never installed"),
