@@ -10,6 +10,7 @@ pub mod manifest;
 pub mod markdown;
 pub mod mention;
 pub mod name;
+pub mod parts;
 pub mod path;
 pub mod reach;
 pub mod repair;

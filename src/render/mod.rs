@@ -3,6 +3,7 @@
 mod bundle;
 mod check;
 pub mod link;
+pub mod parts;
 mod place;
 pub mod publish;
 mod rewrite;

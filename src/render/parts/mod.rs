@@ -1,0 +1,1 @@
+//! Renders subagents, slash commands and rules for each agent.
