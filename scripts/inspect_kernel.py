@@ -13,7 +13,6 @@ sys.dont_write_bytecode = True
 from amdkernel import cli, hardware
 from amdkernel.inspection import inspect_file
 from amdkernel.inspection.render import render
-from amdkernel.toolchain import ARCHES
 
 EPILOG = """\
 Needs no GPU. HIP and CK need ROCm's compiler and headers (ROCM_PATH, HIPCXX, CK_PATH). Triton needs PyTorch
@@ -28,7 +27,13 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "file", type=Path, metavar="FILE", help="Triton (.py), HIP or CK (.hip, .cpp), or a .s"
     )
-    parser.add_argument("--arch", required=True, type=_arch, choices=ARCHES, help="or a product, as MI300X")
+    parser.add_argument(
+        "--arch",
+        required=True,
+        type=hardware.target_name,
+        choices=hardware.KERNEL_TARGETS,
+        help="or a product, as MI300X",
+    )
     parser.add_argument("--kernel", default="", metavar="TEXT", help="only kernels whose name contains this")
     parser.add_argument("--asm", type=Path, metavar="OUT.s", help="write the kernels' assembly to this file")
     triton = parser.add_argument_group("Triton")
@@ -66,12 +71,6 @@ def main(arguments: argparse.Namespace) -> int:
     )
     print(cli.to_json(report) if arguments.json else render(report))
     return cli.EXIT_OK if report.ok else cli.EXIT_FAILED
-
-
-def _arch(name: str) -> str:
-    product = hardware.find_product(name)
-    target = product.target if product else hardware.find_target(name)
-    return target.name if target else name
 
 
 def _shape(text: str) -> tuple[int, ...]:

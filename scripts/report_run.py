@@ -14,7 +14,7 @@ sys.dont_write_bytecode = True
 
 from amdkernel import cli
 from amdkernel.report import as_html, as_markdown
-from amdkernel.report.run import find_runs
+from amdkernel.report.run import blocks, find_runs
 from amdkernel.rounds import lessons
 
 
@@ -38,7 +38,9 @@ def main(arguments: argparse.Namespace) -> int:
     for run in find_runs(arguments.folder):
         for name, render in (("report.md", as_markdown.render), ("report.html", as_html.render)):
             written.append(run.folder / name)
-            written[-1].write_text(render(run), encoding="utf-8", errors="replace")
+            written[-1].write_text(
+                render(f"Kernel report: {run.op}", blocks(run)), encoding="utf-8", errors="replace"
+            )
     print(cli.to_json({"written": written}) if arguments.json else "\n".join(map(str, written)))
     return cli.EXIT_OK
 

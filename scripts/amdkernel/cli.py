@@ -8,6 +8,7 @@ import io
 import json
 import math
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from enum import Enum
@@ -18,6 +19,10 @@ EXIT_OK = 0
 EXIT_FAILED = 1
 EXIT_COULD_NOT_RUN = 2
 EXIT_INTERRUPTED = 130
+# Every message about a missing compiler, header, PyTorch or Triton ends with this.
+SET_UP_HINT = "The rocm-setup skill's setup-toolchain.py installs it, with no GPU and no root."
+
+_cleanups: list[Callable[[], None]] = []
 
 
 class CouldNotRunError(Exception):
@@ -47,6 +52,9 @@ def run_script(
     `{"error": MESSAGE}` too, so that a caller always has an object to read.
     """
     _tolerate_any_terminal()
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), _terminate)
     arguments = parser.parse_args(argv)
     try:
         code = main(arguments)
@@ -60,9 +68,22 @@ def run_script(
         if getattr(arguments, "json", False):
             print_json({"error": str(error)})
         code = EXIT_COULD_NOT_RUN
-    except KeyboardInterrupt:
-        code = EXIT_INTERRUPTED
+    except KeyboardInterrupt as interrupt:
+        code = interrupt.args[0] if interrupt.args else EXIT_INTERRUPTED
     sys.exit(code)
+
+
+def on_termination(cleanup: Callable[[], None]) -> Callable[[], None]:
+    """Have `cleanup` called as soon as the script is told to stop."""
+    _cleanups.append(cleanup)
+    return cleanup
+
+
+def _terminate(number: int, _frame: object) -> None:
+    """SIGTERM and SIGHUP unwind the stack as Ctrl-C does, so that children and temporary folders go."""
+    for cleanup in _cleanups:
+        cleanup()
+    raise KeyboardInterrupt(128 + number)
 
 
 def print_json(value: object) -> None:

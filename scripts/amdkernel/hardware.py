@@ -21,6 +21,11 @@ class Target:
 
     name: str
     architecture: str
+    support: str  # "tuned": recipes and references too; "checked": the kernel tools; "listed": figures only
+    first_rocm: str  # the first release that AMD lists as supporting a card of this target
+    features: str  # what the runtime appends to the name
+    matrix_instructions: str  # "mfma" or "wmma"
+    cus_per_processor: int  # CUs that share a workgroup and its LDS: an RDNA workgroup processor has two
     wave_size: int
     simds_per_cu: int
     max_waves_per_simd: int
@@ -39,6 +44,11 @@ class Target:
     @property
     def lds_bytes(self) -> int:
         return self.lds_kib * 1024
+
+    @property
+    def fp8_dtype(self) -> str | None:
+        """PyTorch's name for the E4M3 format that the target multiplies natively."""
+        return {"fnuz": "float8_e4m3fnuz", "ocp": "float8_e4m3fn"}.get(self.fp8 or "")
 
 
 @dataclass(frozen=True)
@@ -84,13 +94,26 @@ class Occupancy:
     """How much of a kernel is resident at once."""
 
     waves_per_simd: int  # the tightest limit, as the compiler counts it; 0 when the kernel cannot launch
-    workgroups_per_cu: int  # whole workgroups, so it can be fewer waves than `waves_per_simd` suggests
+    # Whole workgroups, so it can be fewer waves than `waves_per_simd` suggests. On RDNA, per pair of CUs.
+    workgroups_per_cu: int
     limited_by: str  # "waves" (the hardware's maximum), "vgprs", "sgprs", "lds" or "workgroup size"
 
 
 def find_target(name: str) -> Target | None:
     """The target called `name`. Feature suffixes, as in gfx942:sramecc+:xnack-, are ignored."""
     return TARGETS.get(name.partition(":")[0].strip().lower())
+
+
+def target_name(text: str) -> str:
+    """For `--arch`: the target of a product such as MI300X, a target's plain name, or else `text` itself."""
+    product = find_product(text)
+    target = product.target if product else find_target(text)
+    return target.name if target else text
+
+
+def typical_product(target: str) -> Product:
+    """The card that a machine with no GPU describes when code asks which GPU it is on."""
+    return next(product for product in PRODUCTS.values() if product.target.name == target)
 
 
 def find_product(device_name: str) -> Product | None:
@@ -122,29 +145,30 @@ def find_product_by_pci_id(
 def occupancy(
     target: Target, vgprs: int, sgprs: int = 0, lds_bytes: int = 0, workgroup_size: int = 256
 ) -> Occupancy:
-    """Occupancy of a CDNA kernel.
+    """Occupancy of a kernel; on RDNA, of one compiled for workgroup processors, which is the default.
 
     `vgprs` is the code object's .vgpr_count, which includes AGPRs. `lds_bytes` is static plus dynamic.
     """
-    if target.sgprs_per_simd is None:
-        raise ValueError(f"occupancy is modelled for CDNA only, and {target.name} is {target.architecture}")
     if min(vgprs, sgprs, lds_bytes) < 0 or not 1 <= workgroup_size <= MAX_WORKGROUP_SIZE:
         raise ValueError(f"counts cannot be negative, and a workgroup has 1 to {MAX_WORKGROUP_SIZE} threads")
 
     group_waves = _ceil_div(workgroup_size, target.wave_size)
-    slots = target.max_waves_per_simd * target.simds_per_cu
-    groups_by_size = slots if group_waves == 1 else min(slots // group_waves, BARRIERS_PER_CU)
-    groups_by_lds = target.lds_bytes // _round_up(lds_bytes, target.lds_granule_bytes) if lds_bytes else slots
+    cus = target.cus_per_processor
+    simds = target.simds_per_cu * cus
+    slots = target.max_waves_per_simd * simds
+    groups_by_size = slots if group_waves == 1 else min(slots // group_waves, BARRIERS_PER_CU * cus)
+    lds_pool = target.lds_bytes * cus if lds_bytes <= target.lds_bytes else 0
+    groups_by_lds = lds_pool // _round_up(lds_bytes, target.lds_granule_bytes) if lds_bytes else slots
     limits = {
         "waves": target.max_waves_per_simd,
         "vgprs": target.registers_per_lane // _round_up(max(vgprs, 1), target.register_granule),
-        "sgprs": target.sgprs_per_simd // max(sgprs, 1),
-        "workgroup size": _ceil_div(groups_by_size * group_waves, target.simds_per_cu),
-        "lds": _ceil_div(groups_by_lds * group_waves, target.simds_per_cu),
+        "sgprs": target.sgprs_per_simd // max(sgprs, 1) if target.sgprs_per_simd else slots,
+        "workgroup size": _ceil_div(groups_by_size * group_waves, simds),
+        "lds": _ceil_div(groups_by_lds * group_waves, simds),
     }
     limited_by = min(limits, key=limits.__getitem__)
     waves = limits[limited_by]
-    groups = min(groups_by_size, groups_by_lds, waves * target.simds_per_cu // group_waves)
+    groups = min(groups_by_size, groups_by_lds, waves * simds // group_waves)
     return Occupancy(waves if groups else 0, groups, limited_by)
 
 
@@ -174,6 +198,9 @@ _DATA = json.loads(Path(__file__).with_suffix(".json").read_text(encoding="utf-8
 
 SOURCES: dict[str, str] = _DATA["sources"]
 TARGETS: dict[str, Target] = {name: Target(name=name, **row) for name, row in _DATA["targets"].items()}
+# What inspect, verify and the scanner accept; and those of them that the recipes and references are about.
+KERNEL_TARGETS = tuple(name for name, target in TARGETS.items() if target.support != "listed")
+TUNED_TARGETS = tuple(name for name, target in TARGETS.items() if target.support == "tuned")
 PRODUCTS: dict[str, Product] = {
     name: Product(name=name, **{**row, "target": TARGETS[row["target"]]})
     for name, row in _DATA["products"].items()

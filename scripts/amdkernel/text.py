@@ -1,21 +1,11 @@
-"""Read text as people save it: any BOM, UTF-16 with or without one, Windows-1252, any line ending."""
+"""Turn users' files into text. A byte order mark is honoured, and anything else is UTF-8."""
 
 from __future__ import annotations
 
-import codecs
+from json import detect_encoding
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
-
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_SAMPLE_BYTES = 4096
 
 
 def read_text(path: Path | str) -> str:
@@ -34,23 +24,5 @@ def read_text(path: Path | str) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Never fails: bytes that fit no encoding become U+FFFD."""
-    text = data.decode(_encoding(data), errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Mostly-ASCII UTF-16 has a zero in every other byte.
-    even, odd = data[0:_SAMPLE_BYTES:2], data[1:_SAMPLE_BYTES:2]
-    if odd.count(0) > len(odd) / 2 > even.count(0) * 4:
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 > odd.count(0) * 4:
-        return "utf-16-be"
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"
+    """Never fails: bytes that do not decode become U+FFFD."""
+    return data.decode(detect_encoding(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")

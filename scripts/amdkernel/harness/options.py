@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
+from amdkernel.hardware import KERNEL_TARGETS, target_name
 from amdkernel.text import read_text
-from amdkernel.toolchain import ARCHES
 
 HIP_SUFFIXES = (".hip", ".cpp", ".cu", ".cc", ".cxx")
 BUILT_IN_BASELINES = ("eager", "compile")
@@ -22,7 +22,7 @@ class Options:
     task: Path
     kernel: Path
     device: str | None = None
-    arch: str = ARCHES[0]
+    arch: str = KERNEL_TARGETS[0]
     dtype: str | None = None
     seeds: int = 2
     seed: int | None = None
@@ -40,7 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser, timing: bool) -> None:
         choices=("cpu", "cuda"),
         help="cuda is any GPU, AMD's too (default: a GPU if there is one)",
     )
-    add("--arch", choices=ARCHES, default=Options.arch, help="the target to stand in for with no GPU")
+    add(
+        "--arch",
+        type=target_name,
+        choices=KERNEL_TARGETS,
+        default=Options.arch,
+        help="the target to stand in for with no GPU",
+    )
     add("--dtype", metavar="NAME", help="only this one of the task's DTYPES, such as bf16")
     add(
         "--seeds",

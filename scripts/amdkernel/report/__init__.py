@@ -1,1 +1,1 @@
-"""A run's rounds as Markdown and as one self-contained HTML page."""
+"""Reports. A report is a list of `blocks`, which `as_markdown` and `as_html` render."""

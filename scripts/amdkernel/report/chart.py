@@ -1,4 +1,4 @@
-"""The rounds against the baseline, as inline SVG. Rounds with no time are marked below the axis."""
+"""The rounds against the baseline, as SVG and as text. Rounds with no time are marked below the axis."""
 
 from __future__ import annotations
 
@@ -7,16 +7,37 @@ from collections.abc import Sequence
 from html import escape
 
 from amdkernel.harness.results import RIGHT, WRONG
+from amdkernel.report.blocks import Code, Figure, Text
 from amdkernel.rounds import decide, summary
 from amdkernel.rounds.record import Round
 
-NOTHING_TIMED = "No round was timed, so there is no speed-up to draw."
+_NOTHING_TIMED = "No round was timed, so there is no speed-up to draw."
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _PLOT_HEIGHT, _FOOT = 860, 50, 100, 22, 230, 62
 _NARROWEST_SLOT, _WIDEST_BAR, _LINE_HEIGHT = 64, 56, 14
+_TEXT_BAR_WIDTH = 40
 
 
-def render(rounds: Sequence[Round], anchor: str) -> str:
+def figure(rounds: Sequence[Round], anchor: str) -> Figure:
+    is_timed = any(one.timing for one in rounds)
+    return Figure(_svg(rounds, anchor), Code("", _text_bars(rounds)) if is_timed else Text(_NOTHING_TIMED))
+
+
+def _text_bars(rounds: Sequence[Round]) -> str:
+    current, goal = decide.comparable(rounds), rounds[-1].goal
+    bars: list[tuple[str, float, str]] = [("baseline", 1, "1.00x"), ("goal", goal, f"{goal:.2f}x")]
+    for one in rounds:
+        value = one.timing.speedup.value if one.timing and one in current else 0
+        bars.append(
+            (f"round {one.number}", value, one.outcome + ("" if one in current else ", in another setting"))
+        )
+    scale = _TEXT_BAR_WIDTH / max(value for _, value, _ in bars)
+    return "\n".join(
+        f"{name:<9} {'#' * round(value * scale):<{_TEXT_BAR_WIDTH}} {text}" for name, value, text in bars
+    )
+
+
+def _svg(rounds: Sequence[Round], anchor: str) -> str:
     current, leader, goal = decide.comparable(rounds), decide.best(rounds), rounds[-1].goal
     timed = {one.number: one.timing.speedup for one in current if one.timing}
     step = _tick_step(highest := max([1, goal, *(speedup.high for speedup in timed.values())]))
@@ -39,7 +60,7 @@ def render(rounds: Sequence[Round], anchor: str) -> str:
         apart = min(y(goal), y(1) - _LINE_HEIGHT) if goal >= 1 else max(y(goal), y(1) + _LINE_HEIGHT)
         parts.append(_text(right + 8, apart + 4, f"goal {goal:g}x", "start goal"))
     else:
-        parts.append(_text(_LEFT, _TOP - 6, NOTHING_TIMED, "start"))
+        parts.append(_text(_LEFT, _TOP - 6, _NOTHING_TIMED, "start"))
     for index, one in enumerate(rounds):
         x, half = round(_LEFT + slot * (index + 0.5), 1), min(slot * 0.6, _WIDEST_BAR) / 2
         parts.append(f'<a href="#{anchor}-{one.number}"><title>{escape(summary.title(one))}</title>')

@@ -1,4 +1,4 @@
-"""Gather what a report shows: for one operation, each back end's rounds and the change that each one made."""
+"""The report of one operation: each back end's rounds, and the change that each round made."""
 
 from __future__ import annotations
 
@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
-from amdkernel.rounds import lessons, record
+from amdkernel.report import chart
+from amdkernel.report.blocks import Block, Code, Heading, Items, Pairs, Section, Table, Text
+from amdkernel.rounds import lessons, record, summary
 from amdkernel.rounds.record import Round
 from amdkernel.text import read_text
+
+_COLUMNS = ("Round", "Result", "Time (ms)", "Device", "Change", "Decision")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,39 @@ def find_runs(folder: Path) -> list[Run]:
     if not runs:
         raise CouldNotRunError(f"found no rounds in {folder}; name the --out folder of run_round.py")
     return runs
+
+
+def blocks(run: Run) -> list[Block]:
+    parts: list[Block] = [Pairs([(track.backend, summary.standing(track.rounds)) for track in run.tracks])]
+    if run.lessons:
+        parts += [Heading("Lessons"), Items(run.lessons)]
+    for index, track in enumerate(run.tracks):
+        parts += _track(track, f"track{index}")
+    return parts
+
+
+def _track(track: Track, anchor: str) -> list[Block]:
+    last = track.rounds[-1]
+    versions = ", ".join(f"{name} {version}" for name, version in last.versions.items())
+    anchors = [f"{anchor}-{one.number}" for one in track.rounds]
+    parts: list[Block] = [
+        Heading(track.backend),
+        Text(f"{last.setting.device} ({last.setting.arch}), {versions}", "quiet"),
+        chart.figure(track.rounds, anchor),
+        Table(_COLUMNS, list(map(_row, track.rounds)), anchors),
+    ]
+    for at, (one, change) in enumerate(zip(track.rounds, track.changes, strict=True)):
+        lines = "\n".join(change.lines)
+        diff = Code(change.title, lines, "diff") if lines else Text(f"{change.title}.", "quiet")
+        body = [*summary.blocks(track.rounds[: at + 1]), diff]
+        parts.append(Section(summary.title(one), body, anchors[at], one.verdict))
+    return parts
+
+
+def _row(one: Round) -> list[str]:
+    time = f"{one.timing.kernel.median_ms:.4g}" if one.timing else "-"
+    decision = one.next.action if one.next else ""
+    return [str(one.number), one.outcome, time, one.setting.device, one.note, decision]
 
 
 def _has_rounds(op: Path) -> bool:

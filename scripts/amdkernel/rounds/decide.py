@@ -77,7 +77,7 @@ def next_step(rounds: Sequence[Round]) -> Step:
         f" The next is attempt {setbacks % ATTEMPTS + 1} of {ATTEMPTS} at this approach." if setbacks else ""
     )
     if last.verdict == WRONG:
-        return Step("retry", f"Mend the failure before any tuning.{attempt}", _reading(last))
+        return Step("retry", f"Fix the failure before any tuning.{attempt}", _reading(last))
     unsure = last.timing and last.timing.speedup.value >= last.goal
     gap = "within the noise of" if unsure else "short of"
     start = f"round {leader.number}" if leader else "it"

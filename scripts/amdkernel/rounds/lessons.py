@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Sequence
+from json import detect_encoding
 from pathlib import Path
 
 from amdkernel import markdown
 from amdkernel.harness.results import RIGHT, WRONG
 from amdkernel.rounds import decide
 from amdkernel.rounds.record import Round
-from amdkernel.text import read_text
+from amdkernel.text import decode, read_text
 
 FILE = "lessons.md"
 _HEADER = "# Lessons\n\nOne per list item. Edit or delete them freely; new ones are added at the end.\n\n"
@@ -31,25 +33,31 @@ def add(out: Path, source: Round, lessons: Sequence[str]) -> None:
     if not new:
         return
     path = out / FILE
-    before = read_text(path) if path.exists() else ""
-    if before and before.encode() != path.read_bytes().replace(b"\r\n", b"\n"):
-        path.write_text(before, encoding="utf-8")  # an editor saved it in another encoding
-    start = _HEADER if not before else "" if before.endswith("\n") else "\n"
+    before = path.read_bytes() if path.exists() else b""
+    start = _HEADER if not before else "" if decode(before).endswith("\n") else "\n"
     items = "".join(f"- {markdown.escape(f'{lesson} (from {origin})')}\n" for lesson in new)
-    with path.open("a", encoding="utf-8", errors="replace") as file:
-        file.write(start + items)
+    with path.open("ab") as file:
+        file.write((start + items).encode(_codec_to_append_to(before), errors="replace"))
 
 
 def taught_by(rounds: Sequence[Round]) -> list[str]:
-    """The last round's note, when the records show that it mended a fault or changed the speed."""
+    """The last round's note, when the records show that it fixed a fault or changed the speed."""
     *earlier, last = decide.comparable(rounds)
     if not earlier or not last.note or last.verdict != RIGHT:
         return []
     if earlier[-1].verdict == WRONG:
-        return [f"Mended a {earlier[-1].failure} failure: {last.note}"]
+        return [f"Fixed a {earlier[-1].failure} failure: {last.note}"]
     leader = decide.best(earlier)
     if not leader or not leader.timing or not last.timing:
         return []
     if not decide.is_progress(last, leader) and not decide.is_progress(leader, last):
         return []
     return [f"From {leader.timing.speedup.value:.2f}x to {last.timing.speedup.value:.2f}x: {last.note}"]
+
+
+def _codec_to_append_to(data: bytes) -> str:
+    """The file's own encoding, in the form that writes no second byte order mark."""
+    codec = detect_encoding(data).removesuffix("-sig")
+    if codec in ("utf-16", "utf-32"):
+        return f"{codec}-le" if data.startswith(codecs.BOM_UTF16_LE) else f"{codec}-be"
+    return codec

@@ -8,15 +8,16 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError, to_json
+from amdkernel.hardware import KERNEL_TARGETS
 from amdkernel.harness.benchmark import benchmark
 from amdkernel.harness.options import BUILT_IN_BASELINES, Options, is_hip
 from amdkernel.harness.results import WRONG, Benchmark, Verification
 from amdkernel.inspection import KernelReport, Report, inspect_file
 from amdkernel.inspection.render import render
+from amdkernel.report import as_markdown
 from amdkernel.rounds import decide, lessons, record, summary
 from amdkernel.rounds.record import Compiled, Round, Setting
 from amdkernel.text import decode, read_text
-from amdkernel.toolchain import ARCHES
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _compile(options: Options, verification: Verification) -> tuple[Compiled | N
     """With no GPU, a kernel that does not build or fit is wrong, however well its logic checked out."""
     if verification.verdict == WRONG or not (is_hip(options.kernel) or "triton" in read_text(options.kernel)):
         return None, ""
-    on_target = verification.environment["arch"] in ARCHES
+    on_target = verification.environment["arch"] in KERNEL_TARGETS
     arch = verification.environment["arch"] if on_target else options.arch
     task, dtype = (
         (None, None) if is_hip(options.kernel) else (options.task, options.dtype and verification.dtypes[0])
@@ -142,7 +143,7 @@ def _write(
         "correctness.log": result.verification.text() + "\n\n" + result.verification.table(),
         "benchmark.log": result.text(),
         "compile.log": compile_log,
-        "summary.md": summary.as_markdown(rounds),
+        "summary.md": as_markdown.render(summary.title(rounds[-1]), summary.blocks(rounds)),
         record.RECORD: to_json(rounds[-1]),
     }
     for name, text in texts.items():

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import re
 import sys
-import types
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args, get_origin, get_type_hints
 
 from amdkernel.cli import CouldNotRunError
 from amdkernel.harness.results import RIGHT, WRONG, Timing
+from amdkernel.records import from_json
 from amdkernel.text import read_text
 
 FORMAT = 1
@@ -107,7 +106,7 @@ def read_rounds(parent: Path) -> list[Round]:
                 raise _NewerFormatError(
                     f"{folder / RECORD} has format {data['format']}; update the pack to read it"
                 )
-            rounds.append(_build(Round, {**data, "number": number}))
+            rounds.append(from_json(Round, {**data, "number": number}))
         except _NewerFormatError:
             raise
         except (CouldNotRunError, ValueError, TypeError, KeyError) as error:
@@ -122,15 +121,3 @@ class _NewerFormatError(CouldNotRunError):
 def _numbered(parent: Path) -> dict[int, Path]:
     matches = ((_FOLDER.fullmatch(path.name), path) for path in (parent.iterdir() if parent.is_dir() else ()))
     return {int(match[1]): path for match, path in matches if match}
-
-
-def _build(kind: Any, value: Any) -> Any:
-    """JSON to the type `kind`, or TypeError. Unknown keys are ignored."""
-    if get_origin(kind) is types.UnionType:
-        return None if value is None else _build(get_args(kind)[0], value)
-    if is_dataclass(kind) and isinstance(kind, type):
-        hints = get_type_hints(kind)
-        return kind(**{item.name: _build(hints[item.name], value[item.name]) for item in fields(kind)})
-    if not isinstance(value, (int, float) if kind is float else get_origin(kind) or kind):
-        raise TypeError(f"{value!r} is no {kind.__name__}")
-    return [_build(get_args(kind)[0], item) for item in value] if isinstance(value, list) else value

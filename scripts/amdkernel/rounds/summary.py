@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from amdkernel import markdown
 from amdkernel.harness.results import RIGHT, WRONG
+from amdkernel.report.blocks import Block, Code, Pairs
 from amdkernel.rounds import decide
 from amdkernel.rounds.record import Round
 
@@ -51,12 +51,9 @@ def as_text(rounds: Sequence[Round]) -> str:
     )
 
 
-def as_markdown(rounds: Sequence[Round], level: int = 1) -> str:
-    last = rounds[-1]
-    parts = [f"{'#' * level} {markdown.escape(title(last))}"]
-    parts += [markdown.fenced(last.reason)] if last.reason else []
-    parts.append("\n".join(f"- **{label}:** {markdown.escape(text)}" for label, text in facts(rounds)))
-    return "\n\n".join(parts) + "\n"
+def blocks(rounds: Sequence[Round]) -> list[Block]:
+    reason = rounds[-1].reason
+    return [*([Code("", reason)] if reason else []), Pairs(facts(rounds))]
 
 
 def _checked(one: Round) -> str:

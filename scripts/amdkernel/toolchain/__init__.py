@@ -1,3 +1,5 @@
 """Compile HIP, CK and Triton kernels for an AMD target with no GPU, and read what the compiler made."""
 
-ARCHES = ("gfx942", "gfx950")
+from amdkernel.hardware import TUNED_TARGETS as ARCHES
+
+__all__ = ["ARCHES"]

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    question, answer = map(Path, sys.argv[2:])
+    question, answer = map(Path, sys.argv[1:])
     result: Build | CouldNotRunError
     try:
         result = build_file(pickle.loads(question.read_bytes()))

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import os
 import pickle
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
+from amdkernel.processes import python_command, run_tool
 from amdkernel.text import read_text
 from amdkernel.toolchain.build import Build
-from amdkernel.toolchain.compiler import run_tool
 
 Shape = int | tuple[int, ...] | list[int] | dict[str, int]
 
-_SCRIPTS = Path(__file__).resolve().parents[2]
-# -c would put the working folder first on the path, where a user's file could shadow a module of ours.
-_CHILD = "import sys; sys.path[0] = sys.argv[1]; from amdkernel.toolchain.triton_child import main; main()"
 # The first compiles nothing, and the second would replace the target that was asked for.
 _IGNORED_VARIABLES = ("TRITON_INTERPRET", "TRITON_OVERRIDE_ARCH")
 
@@ -50,9 +46,9 @@ def compile_triton(
         # Both ends are this package, and the folder is private.
         question, answer = Path(folder, "request"), Path(folder, "answer")
         question.write_bytes(pickle.dumps(request))
-        command = [sys.executable, "-B", "-c", _CHILD, str(_SCRIPTS), str(question), str(answer)]
+        command = python_command("amdkernel.toolchain.triton_child", question, answer)
         variables = {name: value for name, value in os.environ.items() if name not in _IGNORED_VARIABLES}
-        child = run_tool(command, variables)
+        child = run_tool(command, {**variables, "TMPDIR": folder})
         if not answer.exists():
             log = f"{child.stderr}the compiling process ended early, with status {child.returncode}\n"
             return Build(False, arch, "Triton", [], log)

@@ -83,6 +83,14 @@ def test_model_on_other_limits(arch):
     assert [(k.sgprs, k.compiler_occupancy) for k in kernels[-4:-2]] == [(100, 8), (101, 7)]
 
 
+@pytest.mark.parametrize("name", ["gfx90a", "gfx1100", "gfx1201"])
+def test_model_on_the_other_targets(name):
+    uses = [([], lds, threads) for threads in (32, 64, 256, 1024) for lds in (0, 4096, 22016, 65536)]
+    uses += [([f"v{count - 1}"], 0, 256) for count in (64, 65, 96, 97, 120, 121, 144, 145, 240, 241, 256)]
+    kernels = compile_uses(uses, name)
+    assert [modelled(TARGETS[name], k) for k in kernels] == [k.compiler_occupancy for k in kernels]
+
+
 def test_only_whole_workgroups_are_resident():
     found = occupancy(TARGETS["gfx942"], 168, workgroup_size=512)
     assert (found.waves_per_simd, found.workgroups_per_cu, found.limited_by) == (3, 1, "vgprs")
@@ -96,7 +104,7 @@ def test_what_cannot_launch_has_no_waves(use):
 
 @pytest.mark.parametrize(
     ("name", "vgprs", "threads", "cause"),
-    [("gfx1100", 8, 64, "CDNA only"), ("gfx942", -1, 64, "negative"), ("gfx942", 8, 2048, "1 to 1024")],
+    [("gfx942", -1, 64, "negative"), ("gfx942", 8, 2048, "1 to 1024")],
 )
 def test_bad_input(name, vgprs, threads, cause):
     with pytest.raises(ValueError, match=cause):

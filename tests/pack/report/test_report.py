@@ -45,7 +45,7 @@ def test_both_reports_show_every_round_diff_and_decision(report):
             "Round 2: wrong (tail)",
             "3 elements are wrong",
             "-BLOCK = 2\n+BLOCK = 3",
-            "retry. Mend",
+            "retry. Fix",
         ):
             assert words in text
         assert "Round 3, at 1.20x over eager PyTorch on Test GPU. The goal of 1.1x is met." in text

@@ -66,7 +66,7 @@ def test_an_untimed_round_never_meets_a_goal():
 @pytest.mark.parametrize(
     ("results", "taught"),
     [
-        (["wrong", 1.0], ["Mended a tail failure: second"]),
+        (["wrong", 1.0], ["Fixed a tail failure: second"]),
         ([1.0, 1.2], ["From 1.00x to 1.20x: second"]),
         ([1.0, 0.5], ["From 1.00x to 0.50x: second"]),
         ([1.0, 1.01], []),

@@ -48,4 +48,11 @@ def test_lessons_keep_the_users_edits_and_stay_one_line_of_text(tmp_path, encodi
         lessons.add(tmp_path, history(1.0)[0], ["a[i] * <b>\n- c\\d"])
     added = "a[i] * <b> - c\\d (from norm, triton, round 1, Test GPU)"
     assert lessons.read(tmp_path) == ["caf\N{LATIN SMALL LETTER E WITH ACUTE}", added]
-    assert (tmp_path / lessons.FILE).read_text(encoding="utf-8").startswith("My notes")
+    assert (tmp_path / lessons.FILE).read_text(encoding=encoding).startswith("My notes")
+
+
+def test_lessons_are_only_ever_appended_to(tmp_path):
+    mixed = "- na\N{LATIN SMALL LETTER I WITH DIAERESIS}ve\n".encode() + b"- caf\xe9\n"
+    (tmp_path / lessons.FILE).write_bytes(mixed)
+    lessons.add(tmp_path, history(1.0)[0], ["x"])
+    assert (tmp_path / lessons.FILE).read_bytes() == mixed + b"- x (from norm, triton, round 1, Test GPU)\n"

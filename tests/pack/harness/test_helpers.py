@@ -1,12 +1,14 @@
 """Reading users' files, and what every script shares."""
 
 import json
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from amdkernel import cli
+from amdkernel import cli, processes
 from amdkernel.modules import load_module
 from amdkernel.text import read_text
 
@@ -16,9 +18,7 @@ def own_import_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_module_loads_in_any_encoding(tmp_path, encoding):
     path = tmp_path / "my-kernel.v2.py"
     path.write_bytes("unit = 'µs'\r\n".encode(encoding))
@@ -59,3 +59,28 @@ def test_could_not_run_is_exit_2_and_still_json(capsys):
         cli.run_script(cli.new_parser(""), main, ["--json"])
     assert stop.value.code == 2
     assert json.loads(capsys.readouterr().out) == {"error": 'no "GPU"'}
+
+
+def test_a_byte_that_does_not_decode_spoils_nothing_else(tmp_path):
+    (tmp_path / "log").write_bytes("5 µs, 6 µ".encode()[:-1])
+    assert read_text(tmp_path / "log") == "5 µs, 6 \ufffd"
+
+
+def test_a_program_that_does_not_start_or_end_is_reported(tmp_path):
+    assert not processes.run([tmp_path / "absent"]).started
+    with pytest.raises(cli.CouldNotRunError, match="cannot start"):
+        processes.run_tool([tmp_path / "absent"])
+    with pytest.raises(cli.CouldNotRunError, match="did not finish"):
+        processes.run_tool(["sleep", "600"], timeout=0.1)
+    done = processes.run(["sh", "-c", "cat; printf '\\377no' >&2; exit 3"], stdin=b"given")
+    assert (done.stdout, done.failure) == ("given", "exit status 3: \ufffdno")
+
+
+def test_a_time_limit_ends_the_programs_children_too(tmp_path):
+    os.mkfifo(tmp_path / "held")
+    with ThreadPoolExecutor() as pool:
+        ending = pool.submit((tmp_path / "held").read_text)  # returns once no process holds the pipe
+        assert (
+            processes.run(["sh", "-c", "sleep 600 > held & wait"], cwd=tmp_path, timeout=1).returncode is None
+        )
+        assert ending.result(timeout=60) == ""
