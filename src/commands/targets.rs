@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{Env, Outcome};
 use crate::render::Target;
+use crate::render::target::Verified;
 use crate::report::terminal;
 
 #[derive(clap::Args)]
@@ -20,12 +21,24 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
     if args.json {
         let rows = targets.all().map(|target| {
             let global = global(target).map(|path| path.display().to_string());
-            json!({ "name": target.name, "title": target.title, "aliases": target.aliases, "project": target.project, "global": global })
+            json!({
+                "name": target.name,
+                "title": target.title,
+                "aliases": target.aliases,
+                "project": target.project,
+                "global": global,
+                "verified": target.verified,
+                "also_reads": target.also_reads,
+                "also_reads_global": target.also_reads_global,
+                "detect": target.detect,
+                "precedence": target.precedence,
+            })
         });
         terminal::json(&json!({ "targets": rows.collect::<Vec<_>>() }))?;
         return Ok(Outcome::Done);
     }
-    let mut rows = vec![["TARGET", "AGENT", "IN A PROJECT", "WITH --global", "ALSO CALLED"].map(String::from)];
+    let mut rows =
+        vec![["TARGET", "AGENT", "IN A PROJECT", "WITH --global", "VERIFIED", "ALSO CALLED"].map(String::from)];
     rows.extend(targets.all().map(|target| {
         let global = global(target).map(|path| {
             match env.home().and_then(|home| Some(path.strip_prefix(home).ok()?.to_owned())) {
@@ -39,6 +52,12 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
             target.title.clone(),
             project,
             global.unwrap_or("-".to_owned()),
+            match target.verified {
+                Some(Verified::Run) => "run",
+                Some(Verified::Read) => "read",
+                None => "-",
+            }
+            .to_owned(),
             target.aliases.join(", "),
         ]
     }));

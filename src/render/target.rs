@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::pack::{PackPath, name, text};
 
@@ -14,6 +14,8 @@ const BUILT_IN: &str = include_str!("../../install-targets.toml");
 pub struct Targets {
     targets: BTreeMap<String, Target>,
     templates: BTreeMap<String, String>,
+    /// For each format of `skillpack build`, the rows that will read its output.
+    build: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,16 +25,45 @@ pub struct Target {
     pub name: String,
     pub title: String,
     pub aliases: Vec<String>,
+    pub verified: Option<Verified>,
     /// The skills folder inside a project. Without it, the folder that the user names is the skills folder.
     pub project: Option<PackPath>,
     pub global: Option<String>,
     /// Variables that move the global folder. The first that is set wins.
     pub env: Vec<Override>,
+    /// Other skills folders that the agent loads in a project.
+    pub also_reads: Vec<PackPath>,
+    /// Other skills folders that it loads for the user. `~` is the home folder.
+    pub also_reads_global: Vec<String>,
+    /// Files or folders in a project that show the agent is used there.
+    pub detect: Vec<PackPath>,
+    pub precedence: Precedence,
     pub links: Links,
     pub generate: Vec<Generate>,
     pub note: Option<String>,
     /// The lint profile of this name, which only the linter can read.
     pub lint: toml::Table,
+}
+
+/// How a row's folders are known.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verified {
+    /// The agent was run, and listed a skill from them.
+    Run,
+    /// They were read in documentation or source code.
+    Read,
+}
+
+/// Which copy the agent uses when a skill is installed both in the project and for the user.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Precedence {
+    User,
+    #[default]
+    Project,
+    /// It lists the skill twice.
+    Both,
 }
 
 #[derive(Deserialize)]
@@ -92,6 +123,7 @@ impl Targets {
         let source = text::decode(bytes).text;
         let added: Self = toml::from_str(&source).map_err(|error| anyhow!(text::toml_error(&source, &error)))?;
         self.templates.extend(added.templates);
+        self.build.extend(added.build);
         for (key, mut target) in added.targets {
             if !name::is_safe(&key) {
                 bail!("the target name {key:?} must be letters, digits, `-`, `_` or `.`");
@@ -120,6 +152,11 @@ impl Targets {
         self.targets.get(&typed.to_lowercase()).or_else(by_alias)
     }
 
+    /// The rows that will read what `skillpack build --format FORMAT` writes.
+    pub fn for_build(&self, format: &str) -> Vec<&Target> {
+        self.build.get(format).into_iter().flatten().filter_map(|name| self.get(name)).collect()
+    }
+
     /// Reads `TARGET[,TARGET..]`. The flag says that the name ended in `-link`.
     pub fn parse_list(&self, list: &str) -> Result<Vec<(&Target, bool)>> {
         let one = |typed: &str| {
@@ -138,7 +175,6 @@ impl Targets {
         }
         let names = self.all().flat_map(|target| target.aliases.iter().chain([&target.name])).map(String::as_str);
         let hint = name::suggestion(typed.trim_end_matches("-link"), names);
-        let known: Vec<_> = self.targets.keys().map(String::as_str).collect();
-        anyhow!("there is no target `{typed}`.{hint}\nThe targets are: {}", known.join(", "))
+        anyhow!("there is no target `{typed}`.{hint}\n`skillpack targets` lists all {}", self.targets.len())
     }
 }

@@ -11,9 +11,14 @@ fn the_table() {
 fn every_target_installs_where_its_row_says_and_uninstalls() {
     let s = Sandbox::with_demo();
     let rows = s.ok("targets --json").json()["targets"].as_array().unwrap().clone();
-    assert_eq!(rows.len(), 15);
-    for row in rows {
+    assert!(rows.iter().filter(|row| row["verified"] == "run" || row["verified"] == "read").count() >= 70);
+    let mut names = std::collections::HashSet::new();
+    for row in &rows {
         let name = row["name"].as_str().unwrap();
+        assert_eq!(row["verified"].is_null(), name == "custom");
+        for word in row["aliases"].as_array().unwrap().iter().chain([&row["name"]]) {
+            assert!(names.insert(word.as_str()), "{word} names two rows");
+        }
         let project = format!("project/{}", row["project"].as_str().unwrap_or("."));
         for (scope, folder) in [("project", Some(&*project)), ("--global", row["global"].as_str())] {
             let Some(folder) = folder else { continue };
