@@ -7,15 +7,20 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 
-use super::address::is_commit;
 use super::git::Git;
+use super::remote::is_commit;
 use super::unpack::{Entry, Unpacked, unpack};
 use super::{Access, Remote};
 use crate::pack::hash::Hash;
 use crate::pack::tree::{Fault, FaultKind};
 use crate::pack::{PackPath, limits};
 
-pub fn read(remote: &Remote, reference: Option<&str>, access: Access) -> Result<(Unpacked, String)> {
+pub fn read(
+    remote: &Remote,
+    reference: Option<&str>,
+    root: Option<&PackPath>,
+    access: Access,
+) -> Result<(Unpacked, String)> {
     if let Some(bad) = access.commit.filter(|commit| !is_commit(commit)) {
         bail!("{bad:?} is not a commit's full hash; `skillpack update` writes a new one");
     }
@@ -34,7 +39,11 @@ pub fn read(remote: &Remote, reference: Option<&str>, access: Access) -> Result<
         None => fetch(folder, remote, access.commit.or(reference).unwrap_or("HEAD"))
             .map_err(|error| anyhow::anyhow!("{error:#}").context(format!("cannot fetch {}", remote.public())))?,
     };
-    Ok((read_commit(&git, &commit, remote.name())?, commit))
+    let unpacked = match root {
+        Some(root) => read_commit(&git, &format!("{commit}:{root}"), root.file_name().to_owned())?,
+        None => read_commit(&git, &commit, remote.name())?,
+    };
+    Ok((unpacked, commit))
 }
 
 /// A commit has this reference once all of it has arrived.

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 
 use super::Remote;
-use super::address::is_commit;
 use super::git::Git;
+use super::remote::is_commit;
 use crate::pack::{Pack, PackPath, name, text};
 
 const FILE: &str = "vendor/sources.toml";
