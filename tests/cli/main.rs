@@ -13,6 +13,7 @@ mod lint_rules;
 mod manual;
 mod model;
 mod reading;
+mod released;
 mod sandbox;
 mod scanners;
 mod sources;
