@@ -4,7 +4,7 @@
 #[allow(dead_code, unused_imports)]
 #[path = "src/lint/mod.rs"]
 mod lint;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "src/pack/mod.rs"]
 mod pack;
 

@@ -52,7 +52,12 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
     let chosen = Selection::typed(pack, &args.skills)?.choose(pack)?;
     let targets = env.targets()?;
     let readers: Vec<_> = targets.get("agents").into_iter().filter(|_| args.format != Format::Zip).collect();
-    let options = Options { layout: args.layout, targets: &readers, hide_payload_skills: args.format == Format::Zip };
+    let options = Options {
+        layout: args.layout,
+        targets: &readers,
+        hide_payload_skills: args.format == Format::Zip,
+        use_home: false,
+    };
     let layout = render::render(pack, &chosen, &options)?;
     let mut layout = match args.format {
         Format::Dir => layout,

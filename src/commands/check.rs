@@ -166,7 +166,8 @@ fn original_layout(place: &Place, record: &Record, env: &Env) -> Result<(Opened,
     let commit = record.commit.as_deref();
     let source = Source::stored(&record.source, None, commit.is_some(), place.folder.base())?;
     let opened = env.open_offline(&source, commit)?;
-    let options = Options { layout: record.layout, targets: &place.targets, hide_payload_skills: false };
+    let options =
+        Options { layout: record.layout, targets: &place.targets, hide_payload_skills: false, use_home: !record.link };
     let layout = render::render(&opened.pack, &record.selection().choose(&opened.pack)?, &options)?;
     Ok((opened, layout))
 }

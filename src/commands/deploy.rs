@@ -44,7 +44,7 @@ pub fn deploy(
 ) -> Result<BTreeMap<String, SkillRecord>> {
     let Request { opened: Opened { pack, commit, .. }, targets, wish, .. } = *request;
     let chosen = wish.selection().choose(pack)?;
-    let options = Options { layout: wish.layout, targets, hide_payload_skills: false };
+    let options = Options { layout: wish.layout, targets, hide_payload_skills: false, use_home: !request.link };
     let mut layout = render::render(pack, &chosen, &options)?;
     if let Some(source) = pack.tree.root.as_deref().filter(|_| request.link) {
         let home = env.home().and_then(|home| home.canonicalize().ok());
@@ -88,11 +88,9 @@ pub fn deploy(
 
 pub fn skill_records(pack: &Pack, chosen: &[Chosen]) -> Result<BTreeMap<String, SkillRecord>> {
     let records = chosen.par_iter().map(|one| {
-        let needs = one.reach.skills.iter().map(|&index| pack.skills[index].name.clone()).collect();
-        Ok((
-            one.skill.name.clone(),
-            SkillRecord { from: one.skill.folder.to_string(), digest: one.digest(pack)?, needs },
-        ))
+        let record =
+            SkillRecord { from: one.skill.folder.to_string(), digest: one.digest(pack)?, needs: one.needs.clone() };
+        Ok((one.name.clone(), record))
     });
     records.collect()
 }

@@ -6,7 +6,7 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 use unicode_normalization::char::is_combining_mark;
 
 use super::frontmatter::Fences;
-use super::markdown::attributes;
+use super::markdown::{attributes, pieces};
 
 /// GitHub's heading slugs, `{#id}` and HTML ids, in lower case.
 pub struct Anchors(BTreeSet<String>);
@@ -15,7 +15,7 @@ impl Anchors {
     pub fn of(text: &str) -> Self {
         let body = &text[Fences::find(text).map_or(0, |fences| fences.body)..];
         let (mut anchors, mut seen, mut heading) = (BTreeSet::new(), HashMap::new(), None);
-        for event in Parser::new(body) {
+        for event in pieces(body).flat_map(|(_, piece)| Parser::new(piece)) {
             match event {
                 Event::Start(Tag::Heading { .. }) => heading = Some(String::new()),
                 Event::Text(words) | Event::Code(words) => heading.iter_mut().for_each(|title| title.push_str(&words)),

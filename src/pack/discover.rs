@@ -1,12 +1,17 @@
 //! Finds the skills in a tree.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use gray_matter::{Matter, Pod};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::repair::{self, Loaded, Unreadable};
-use super::{Pack, PackPath, RECEIPT_FILE, Result, SKILL_FILE, Tree, name, text};
+use super::{File, Pack, PackPath, RECEIPT_FILE, Result, SKILL_FILE, Tree, limits, name, text, yaml};
+
+/// Folders whose skills are the inputs of tests.
+const FIXTURE_FOLDERS: &[&str] =
+    &["fixtures", "__fixtures__", "test-fixtures", "test_fixtures", "testdata", "__tests__"];
 
 pub struct Skill {
     pub folder: PackPath,
@@ -23,7 +28,11 @@ impl Skill {
     pub(super) fn read(tree: &Tree, entry: PackPath) -> Result<Self> {
         let folder = entry.parent();
         let folder_name = if folder.is_root() { &tree.name } else { folder.file_name() };
-        let loaded = repair::load(&tree.files[&entry].read()?, folder_name);
+        let file = &tree.files[&entry];
+        let loaded = match limits::SKILL_FILE_BYTES.check("it", file.size) {
+            Ok(()) => repair::load(&file.read()?, folder_name),
+            Err(error) => Err(Unreadable { line: 1, reason: error.to_string() }),
+        };
         let name = loaded.as_ref().map_or_else(|_| name::slug(folder_name), |loaded| loaded.name.clone());
         Ok(Self { folder, entry, name, loaded, copies: Vec::new() })
     }
@@ -31,10 +40,25 @@ impl Skill {
     pub fn description(&self) -> &str {
         self.loaded.as_ref().map_or("", |loaded| loaded.description.trim())
     }
+
+    /// Whether it is installed only when it is asked for by name: it says that it is internal, or it is a fixture.
+    pub fn is_internal(&self) -> bool {
+        self.loaded.as_ref().is_ok_and(|loaded| loaded.is_internal) || self.is_fixture()
+    }
+
+    /// Whether it is there for the repository's tests. Deeper down, a folder called `test` may be a category of skills.
+    pub fn is_fixture(&self) -> bool {
+        self.copies.iter().chain([&self.folder]).all(|folder| {
+            let mut above = folder.split('/').rev().skip(1);
+            folder.starts_with("test/")
+                || folder.starts_with("tests/")
+                || above.any(|name| FIXTURE_FOLDERS.contains(&name))
+        })
+    }
 }
 
 /// The `SKILL.md` of every skill, and the folders set aside as skillpack's own output.
-pub(super) fn entries(tree: &Tree) -> Result<(Vec<PackPath>, Vec<PackPath>)> {
+pub(super) fn entries(tree: &Tree) -> Result<(Vec<PackPath>, HashSet<PackPath>)> {
     let mut by_folder = BTreeMap::new();
     for path in tree.files.keys().filter(|path| path.file_name().eq_ignore_ascii_case(SKILL_FILE)) {
         // `SKILL.md` sorts before its other spellings.
@@ -42,23 +66,22 @@ pub(super) fn entries(tree: &Tree) -> Result<(Vec<PackPath>, Vec<PackPath>)> {
     }
     // `references/skill.md` beside a real skill is a page about skills.
     let has_root_skill = by_folder.contains_key("");
+    let is_too_large = |entry: &PackPath| tree.files[entry].size > limits::FILE_BYTES.most;
     let mut outer = Vec::new();
     for (folder, &entry) in &by_folder {
         let is_payload = folder.ancestors().any(|above| by_folder.contains_key(above));
         let is_page = entry.file_name() != SKILL_FILE
             && (has_root_skill || matches!(folder.top(), "docs" | "references" | "templates"))
             && !folder.is_root()
-            && !text::decode(&tree.files[entry].read()?).text.contains("\ndescription:");
+            && (is_too_large(entry) || !text::decode(&tree.files[entry].read()?).text.contains("\ndescription:"));
         if !is_payload && !is_page {
             outer.push(entry.clone());
         }
     }
     let installed = installed_folders(tree)?;
-    let is_installed = |entry: &PackPath| {
-        entry.ancestors().any(|above| installed.binary_search_by(|folder| folder.as_str().cmp(above)).is_ok())
-    };
+    let is_installed = |entry: &PackPath| entry.ancestors().any(|above| installed.contains(above));
     if outer.iter().all(is_installed) && !outer.is_empty() {
-        return Ok((outer, Vec::new()));
+        return Ok((outer, HashSet::new()));
     }
     outer.retain(|entry| !is_installed(entry));
     Ok((outer, installed))
@@ -72,7 +95,9 @@ pub(super) fn collapse_copies(tree: &Tree, mut skills: Vec<Skill>) -> Result<Vec
     skills.iter().for_each(|skill| *names.entry(skill.name.clone()).or_insert(0) += 1);
     let mut candidates: HashMap<_, Vec<usize>> = HashMap::new();
     'skills: for skill in skills {
-        let hash = (names[&skill.name] > 1).then(|| tree.files[&skill.entry].hash()).transpose()?;
+        let hash = (names[&skill.name] > 1 && tree.files[&skill.entry].size <= limits::FILE_BYTES.most)
+            .then(|| tree.files[&skill.entry].hash())
+            .transpose()?;
         let namesakes = candidates.entry((skill.name.clone(), hash)).or_default();
         for &index in namesakes.iter() {
             if same_files(tree, &kept[index], &skill)? {
@@ -96,15 +121,17 @@ fn same_files(tree: &Tree, a: &Skill, b: &Skill) -> Result<bool> {
     for (path, file) in tree.under(&small.folder) {
         let twin = tree.get(&large.folder.child(path.below(&small.folder).unwrap_or_default()));
         match twin {
-            Some(twin) if twin.size == file.size && twin.read()? == file.read()? => {}
+            Some(twin)
+                if twin.size == file.size
+                    && (file.size > limits::FILE_BYTES.most || twin.read()? == file.read()?) => {}
             _ => return Ok(false),
         }
     }
     Ok(true)
 }
 
-/// The folders that a receipt in the tree lists, sorted.
-fn installed_folders(tree: &Tree) -> Result<Vec<PackPath>> {
+/// The folders that a receipt in the tree lists.
+fn installed_folders(tree: &Tree) -> Result<HashSet<PackPath>> {
     #[derive(Deserialize)]
     struct Receipt {
         packs: BTreeMap<String, Record>,
@@ -115,26 +142,35 @@ fn installed_folders(tree: &Tree) -> Result<Vec<PackPath>> {
         files: BTreeMap<PackPath, IgnoredAny>,
         pending: BTreeMap<PackPath, IgnoredAny>,
     }
-    let mut folders = Vec::new();
+    let mut folders = HashSet::new();
     for (path, file) in tree.files.iter().filter(|(path, _)| path.file_name() == RECEIPT_FILE) {
-        let Ok(receipt) = serde_json::from_str::<Receipt>(&text::decode(&file.read()?).text) else { continue };
+        let bytes = file.read()?;
+        let Some(receipt) = text::utf8(&bytes).ok().and_then(|text| serde_json::from_str::<Receipt>(text).ok()) else {
+            continue;
+        };
         let files = receipt.packs.values().flat_map(|record| record.files.keys().chain(record.pending.keys()));
         folders.extend(files.map(|file| path.parent().child(file.top())));
     }
-    folders.sort();
-    folders.dedup();
     Ok(folders)
 }
 
 impl Pack {
     /// Files that were surely meant as a `SKILL.md`, in folders beside real skills.
     pub fn misnamed_skills(&self) -> Vec<&PackPath> {
-        let is_near = |name: &str| {
-            ["skill.md.txt", "skill.md.md", "skills.md", "skill.txt", "skill.markdown"]
-                .iter()
-                .any(|near| name.eq_ignore_ascii_case(near))
+        let is_one_of =
+            |path: &PackPath, names: &[&str]| names.iter().any(|name| path.file_name().eq_ignore_ascii_case(name));
+        let is_near = |(path, file): &(&PackPath, &File)| {
+            is_one_of(path, &["skill.md.txt", "skill.md.md", "skill.txt", "skill.markdown"])
+                // `docs/skills.md` is usually a page about skills.
+                || (is_one_of(path, &["skills.md"]) && has_skill_frontmatter(file))
         };
-        self.tree.files.keys().filter(|path| is_near(path.file_name()) && self.is_beside_skills(path)).collect()
+        self.tree
+            .files
+            .iter()
+            .filter(is_near)
+            .map(|(path, _)| path)
+            .filter(|path| self.is_beside_skills(path))
+            .collect()
     }
 
     /// Skills that a `.gitignore` hides, beside others that it does not.
@@ -148,4 +184,14 @@ impl Pack {
             && self.skill_containing(file).is_none()
             && self.skills.iter().any(|skill| !skill.folder.is_root() && skill.folder.parent() == above)
     }
+}
+
+/// Whether a file that is not known to be a skill starts as one does, with a name and a description.
+fn has_skill_frontmatter(file: &File) -> bool {
+    let Some(bytes) = (file.size <= limits::SKILL_FILE_BYTES.most).then(|| file.read().ok()).flatten() else {
+        return false;
+    };
+    let page = Matter::<yaml::Engine>::new().parse::<Pod>(&text::decode(&bytes).text);
+    let fields = page.ok().and_then(|page| page.data?.as_hashmap().ok()).unwrap_or_default();
+    fields.contains_key("name") && fields.contains_key("description")
 }

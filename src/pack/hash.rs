@@ -45,8 +45,7 @@ const PREFIX: &str = "sha256:";
 
 impl From<Hash> for String {
     fn from(hash: Hash) -> Self {
-        let digits = hash.0.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-        PREFIX.chars().chain(digits.filter_map(|digit| char::from_digit(digit.into(), 16))).collect()
+        [PREFIX, &hex::encode(hash.0)].concat()
     }
 }
 
@@ -55,11 +54,8 @@ impl TryFrom<String> for Hash {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         const EXPECTED: &str = "a hash is `sha256:` and 64 hexadecimal digits";
-        let digits = text.strip_prefix(PREFIX).filter(|digits| digits.len() == 64).ok_or(EXPECTED)?;
         let mut bytes = [0; 32];
-        for (index, digit) in digits.bytes().map(char::from).enumerate() {
-            bytes[index / 2] = bytes[index / 2] << 4 | digit.to_digit(16).ok_or(EXPECTED)? as u8;
-        }
+        hex::decode_to_slice(text.strip_prefix(PREFIX).ok_or(EXPECTED)?, &mut bytes).map_err(|_| EXPECTED)?;
         Ok(Self(bytes))
     }
 }

@@ -1,4 +1,4 @@
-//! The sizes past which input is refused.
+//! The sizes past which input is refused. They count what skills reach and what would be written, not other files.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -7,13 +7,49 @@ use super::{Error, Result};
 pub const FRONTMATTER_BYTES: usize = 16 << 10;
 pub const FRONTMATTER_DEPTH: usize = 32;
 pub const FRONTMATTER_NODES: usize = 10_000;
-const SKILL_FILE_BYTES: u64 = 4 << 20;
-const FILE_BYTES: u64 = 64 << 20;
-const PACK_FILES: u64 = 200_000;
-const PACK_BYTES: u64 = 2 << 30;
-const PACK_DEPTH: usize = 32;
 
-/// The running totals of one pack. Sources count each entry before they read it.
+/// A greatest amount, and the words that name it in a message.
+pub struct Limit {
+    pub most: u64,
+    name: &'static str,
+}
+
+pub const SKILL_FILE_BYTES: Limit = Limit { most: 4 << 20, name: "4 MiB for a SKILL.md" };
+pub const FILE_BYTES: Limit = Limit { most: 64 << 20, name: "64 MiB for one file" };
+pub const MANIFEST_BYTES: Limit = Limit { most: 1 << 20, name: "1 MiB for pack.toml" };
+pub const MANIFEST_PATTERNS: Limit = Limit { most: 2000, name: "2,000 patterns in a list" };
+pub const IGNORE_BYTES: Limit = Limit { most: 4 << 20, name: "4 MiB for a .gitignore" };
+pub const IGNORE_CANDIDATES: Limit = Limit { most: 1000, name: "1,000 patterns that could match one path" };
+pub const PACK_FILES: Limit = Limit { most: 200_000, name: "200,000 for a pack" };
+pub const PACK_BYTES: Limit = Limit { most: 2 << 30, name: "2 GiB" };
+pub const PACK_DEPTH: Limit = Limit { most: 31, name: "32 for the depth of folders" };
+/// Paths, code spans and comments: all that is remembered of the pages that have been read.
+pub const MENTIONS: Limit = Limit { most: 1_000_000, name: "1,000,000 paths and code spans in the pages of a pack" };
+/// A shared file counts once for each skill that reaches it.
+pub const REACHED_FILES: Limit = Limit { most: 2_000_000, name: "2,000,000 shared files, counted once for each skill" };
+pub const OUTPUT_FILES: Limit = Limit { most: 100_000, name: "100,000 files" };
+pub const OUTPUT_BYTES: Limit = Limit { most: 2 << 30, name: "2 GiB" };
+
+impl Limit {
+    pub fn check(&self, what: &str, amount: u64) -> Result<()> {
+        if amount > self.most { Err(self.error(what)) } else { Ok(()) }
+    }
+
+    pub fn error(&self, what: &str) -> Error {
+        Error::Limit { what: what.to_owned(), limit: self.name }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Adds to a running total, and checks the sum.
+    pub fn charge(&self, what: &str, total: &AtomicU64, amount: u64) -> Result<()> {
+        self.check(what, total.fetch_add(amount, Ordering::Relaxed).saturating_add(amount))
+    }
+}
+
+/// The running totals of a source that unpacks its entries. It counts each entry before it reads it.
 #[derive(Default)]
 pub struct Budget {
     files: AtomicU64,
@@ -23,29 +59,30 @@ pub struct Budget {
 impl Budget {
     pub fn admit(&self, path: &str, size: u64) -> Result<()> {
         check_depth(path)?;
-        let name = path.rsplit('/').next().unwrap_or(path);
-        if size > SKILL_FILE_BYTES && name.eq_ignore_ascii_case(super::SKILL_FILE) {
-            return Err(past(path, "4 MiB for a SKILL.md"));
-        }
-        if size > FILE_BYTES {
-            return Err(past(path, "64 MiB for one file"));
-        }
-        check_count(self.files.fetch_add(1, Ordering::Relaxed) + 1)?;
-        if self.bytes.fetch_add(size, Ordering::Relaxed) + size > PACK_BYTES {
-            return Err(past("the pack's size", "2 GiB"));
-        }
-        Ok(())
+        check_size(path, size)?;
+        self.count()?;
+        PACK_BYTES.charge("the pack's size", &self.bytes, size)
+    }
+
+    /// Counts an entry that is listed and not read.
+    pub fn count(&self) -> Result<()> {
+        PACK_FILES.charge("the number of files", &self.files, 1)
     }
 }
 
+pub fn check_size(path: &str, size: u64) -> Result<()> {
+    let is_entry = || path.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case(super::SKILL_FILE));
+    if size > SKILL_FILE_BYTES.most && is_entry() { SKILL_FILE_BYTES } else { FILE_BYTES }.check(path, size)
+}
+
 pub fn check_count(files: u64) -> Result<()> {
-    if files > PACK_FILES { Err(past("the number of files", "200,000 for a pack")) } else { Ok(()) }
+    PACK_FILES.check("the number of files", files)
 }
 
 pub fn check_depth(path: &str) -> Result<()> {
-    if path.matches('/').count() >= PACK_DEPTH { Err(past(path, "32 for the depth of folders")) } else { Ok(()) }
+    if is_too_deep(path) { Err(PACK_DEPTH.error(path)) } else { Ok(()) }
 }
 
-fn past(what: &str, limit: &'static str) -> Error {
-    Error::Limit { what: what.to_owned(), limit }
+pub fn is_too_deep(path: &str) -> bool {
+    memchr::memchr_iter(b'/', path.as_bytes()).count() as u64 > PACK_DEPTH.most
 }

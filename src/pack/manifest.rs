@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{Error, MANIFEST_FILE, PackPath, Result, name, text};
+use super::{Error, MANIFEST_FILE, PackPath, Result, limits, name, text};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,6 +17,8 @@ pub struct Manifest {
     pub license: Option<String>,
     /// The skill that leads to the others. A bundle is named after it.
     pub router: Option<String>,
+    /// The skill that holds the shared files of a copy install, once, for all the others.
+    pub home: Option<String>,
     /// A first prompt to try, shown after an install.
     pub prompt: Option<String>,
     /// Folders at the root that any skill may name without `../`.
@@ -54,9 +56,9 @@ pub struct Filter {
 
 impl Manifest {
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let decoded = text::decode(bytes);
+        let text = text::utf8(bytes).map_err(|error| Error::Manifest(error.to_string()))?;
         let mut manifest: Self =
-            toml::from_str(&decoded.text).map_err(|error| Error::Manifest(text::toml_error(&decoded.text, &error)))?;
+            toml::from_str(text).map_err(|error| Error::Manifest(text::toml_error(text, &error)))?;
         if let Some(bad) = manifest.name.as_ref().filter(|found| !name::is_safe(found)) {
             return Err(Error::Manifest(format!("the name {bad:?} must be 1 to 64 letters, digits, `-`, `_` or `.`")));
         }
@@ -84,6 +86,7 @@ impl Default for Manifest {
             author: None,
             license: None,
             router: None,
+            home: None,
             prompt: None,
             shared: ["references", "scripts", "templates", "assets"].map(String::from).into(),
             include: Vec::new(),
@@ -107,6 +110,7 @@ pub fn is_manifest(path: &PackPath) -> bool {
 }
 
 pub fn patterns(lines: &[String]) -> Result<Gitignore> {
+    limits::MANIFEST_PATTERNS.check("`exclude` in pack.toml", lines.len() as u64)?;
     let invalid = |error: ignore::Error| Error::Manifest(error.to_string());
     let mut builder = GitignoreBuilder::new(".");
     for line in lines {

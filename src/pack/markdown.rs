@@ -2,11 +2,14 @@
 
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
 
-use super::frontmatter::Fences;
+use super::frontmatter::{self, Fences};
+use super::limits;
 use super::mention::{self, Kind, Mention, Run};
 use super::text::{self, Span};
 
 const SHELLS: &[&str] = &["sh", "bash", "shell", "zsh", "console", "shell-session", "terminal", "powershell"];
+/// The parser needs about 100 bytes for each mark, so it gets no more than this many at a time.
+const MARKS_IN_A_PIECE: usize = 200_000;
 
 /// All spans are in the decoded text.
 #[derive(Default)]
@@ -18,30 +21,36 @@ pub struct Page {
     pub unclosed_fence: Option<Span>,
     /// HTML comments outside code.
     pub comments: Vec<Span>,
+    /// The first line with bytes that did not decode.
+    pub first_bad_line: Option<usize>,
 }
 
 impl Page {
+    /// Stops early once the page is past `limits::MENTIONS`.
     pub fn parse(text: &str) -> Self {
-        let body = Fences::find(text).map_or(0, |fences| fences.body);
-        if is_plain(&text[body..]) {
-            return Self::default();
-        }
-        let mut scan = Scan { text, page: Self::default(), ..Scan::default() };
-        let options = Options::ENABLE_FOOTNOTES | Options::ENABLE_TABLES;
-        let mut events = Parser::new_ext(&text[body..], options).into_offset_iter();
-        for (event, span) in events.by_ref() {
-            scan.see(event, body + span.start..body + span.end);
-        }
-        scan.flush_prose();
-        for (_, definition) in events.reference_definitions().iter() {
-            let span = body + definition.span.start..body + definition.span.end;
-            if let Some(colon) = text[span.clone()].find("]:") {
-                scan.destination(span.start + colon + 2, span.end, &definition.dest);
+        let fences = Fences::find(text).ok();
+        let mut scan = Scan { text, ..Scan::default() };
+        let mut done = fences.as_ref().map_or(0, |fences| fences.body);
+        if let Some(fences) = fences.filter(|fences| text[fences.yaml.clone()].contains("PLUGIN_ROOT")) {
+            for field in
+                frontmatter::split_fields(text, fences.yaml).iter().filter(|field| field.key == "allowed-tools")
+            {
+                let value = field.value_span.clone();
+                scan.page.mentions.extend(mention::in_allowed_tools(value.start, &text[value]));
             }
+        }
+        while done < text.len() && scan.page.size() <= limits::MENTIONS.most {
+            done = scan.piece(done..done + piece_length(&text[done..]));
         }
         let mut page = scan.page;
         page.mentions.sort_by_key(|mention| (mention.span.start, std::cmp::Reverse(mention.span.end)));
+        page.mentions.shrink_to_fit();
         page
+    }
+
+    /// How many things are remembered of it.
+    pub fn size(&self) -> u64 {
+        (self.mentions.len() + self.code.len() + self.comments.len()) as u64
     }
 
     pub fn is_in_code(&self, offset: usize) -> bool {
@@ -62,6 +71,7 @@ enum Block {
 struct Scan<'a> {
     text: &'a str,
     page: Page,
+    piece_end: usize,
     block: Option<Block>,
     /// Neighbouring pieces of plain text, joined.
     prose: Span,
@@ -71,6 +81,48 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
+    /// Scans part of the text, and returns where the next part starts.
+    fn piece(&mut self, piece: Span) -> usize {
+        let (text, at) = (self.text, piece.start);
+        if is_plain(&text[piece.clone()]) {
+            return piece.end;
+        }
+        let options = Options::ENABLE_FOOTNOTES | Options::ENABLE_TABLES;
+        let mut events = Parser::new_ext(&text[piece.clone()], options).into_offset_iter();
+        self.piece_end = piece.end;
+        for (event, span) in events.by_ref() {
+            self.see(event, at + span.start..at + span.end);
+        }
+        self.flush_prose();
+        for (_, definition) in events.reference_definitions().iter() {
+            let span = at + definition.span.start..at + definition.span.end;
+            if let Some(colon) = text[span.clone()].find("]:") {
+                self.destination(span.start + colon + 2, span.end, &definition.dest);
+            }
+        }
+        match self.page.unclosed_fence.clone().filter(|_| piece.end < text.len()) {
+            Some(fence) => self.finish_block(&text[fence], piece.end),
+            None => piece.end,
+        }
+    }
+
+    /// Scans the rest of a code block that the end of a piece cut, and returns where it ends.
+    fn finish_block(&mut self, fence: &str, from: usize) -> usize {
+        let mut end = self.text.len();
+        self.block = Some(Block::Other);
+        for (offset, line) in text::lines(&self.text[from..]) {
+            let span = from + offset..from + offset + line.len();
+            if line.trim_start().starts_with(fence) || self.page.size() > limits::MENTIONS.most {
+                (end, self.page.unclosed_fence) = (span.end, None);
+                break;
+            }
+            self.lines(span, Kind::Block);
+        }
+        self.block = None;
+        self.page.code.push(from..end);
+        end
+    }
+
     fn see(&mut self, event: Event<'_>, span: Span) {
         if !matches!(event, Event::Text(_)) || span.start != self.prose.end {
             self.flush_prose();
@@ -152,7 +204,7 @@ impl Scan<'_> {
             let last = source.rsplit_once('\n').map(|(_, last)| last.trim_start_matches([' ', '\t', '>']));
             let is_closed = last.is_some_and(|last| last.starts_with(fence) && last.chars().all(|c| fence.contains(c)));
             // A fence in a list or a quote ends with it; only one that swallows the rest of the file does harm.
-            if !is_closed && self.text[span.end..].trim().is_empty() {
+            if !is_closed && self.text[span.end..self.piece_end].trim_start().is_empty() {
                 self.page.unclosed_fence = Some(span.start..span.start + fence.len());
             }
         }
@@ -177,6 +229,28 @@ impl Scan<'_> {
             self.page.mentions.extend(mention::in_link(span.start + at, value, value));
         }
     }
+}
+
+/// The text in parts that the Markdown parser can take in bounded memory, each with its offset. Most pages are one part.
+pub fn pieces(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let (start, rest) = (done, Some(&text[done..]).filter(|rest| !rest.is_empty())?);
+        done += piece_length(rest);
+        Some((start, &text[start..done]))
+    })
+}
+
+/// A piece ends at a blank line, or failing that at a line's end or a space, when its second half has one.
+fn piece_length(text: &str) -> usize {
+    if text.len() <= MARKS_IN_A_PIECE {
+        return text.len();
+    }
+    let mut marks = text.bytes().enumerate().filter(|(_, byte)| byte.is_ascii_punctuation() || byte.is_ascii_control());
+    let Some((most, _)) = marks.nth(MARKS_IN_A_PIECE) else { return text.len() };
+    let mut breaks =
+        ["\n\n", "\n\r\n", "\n", " "].into_iter().filter_map(|gap| Some(text[..most].rfind(gap)? + gap.len()));
+    breaks.find(|&end| end > most / 2).unwrap_or(most)
 }
 
 /// The quoted values of these attributes in raw HTML, each with its offset.

@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::text::Span;
+use super::text::{self, Span};
 
 /// Ways to write "this skill's folder".
 const BASES: &[&str] = &["{baseDir}", "$SKILL_DIR", "${SKILL_DIR}", "${CLAUDE_SKILL_DIR}", "$CLAUDE_SKILL_DIR"];
@@ -11,7 +11,7 @@ const PLUGIN_ROOT: &str = "${CLAUDE_PLUGIN_ROOT}";
 const INTERPRETERS: &[&str] =
     &["python", "python3", "py", "bash", "sh", "zsh", "node", "bun", "tsx", "ruby", "perl", "pwsh", "source"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Link,
     /// Inside a code span.
@@ -40,10 +40,12 @@ pub struct Mention {
     /// The folder part of a glob or placeholder, or a guess at a path with spaces. It may well name nothing.
     pub is_guess: bool,
     pub run: Run,
+    /// Whether it has a form that `Rules::Released` does not see.
+    pub is_unknown_to_released: bool,
 }
 
 impl Mention {
-    /// Whether the path is plainly a stand-in for one that the reader supplies.
+    /// Whether the path is plainly a placeholder for one that the reader supplies.
     pub fn is_placeholder(&self) -> bool {
         let lower = self.path.to_lowercase();
         let stem = lower.rsplit('/').next().unwrap_or_default().split('.').next().unwrap_or_default();
@@ -67,6 +69,13 @@ pub fn in_link(at: usize, raw: &str, url: &str) -> Option<Mention> {
     if url.is_empty() || url.starts_with(['~', '?']) || url.starts_with("//") || scheme.is_some_and(is_scheme) {
         return None;
     }
+    if let Some(rest) =
+        url.strip_prefix(PLUGIN_ROOT).filter(|rest| rest.starts_with('/') && raw.starts_with(PLUGIN_ROOT))
+    {
+        let inner = in_link(at, &raw[PLUGIN_ROOT.len()..], &rest[1..]).filter(|inner| !inner.path.is_empty())?;
+        let (span, path) = (at..inner.span.end + PLUGIN_ROOT.len(), format!("/{}", inner.path));
+        return Some(Mention { span, path, has_base: false, is_guess: true, is_unknown_to_released: true, ..inner });
+    }
     let base = base_length(url).filter(|&length| raw.get(..length) == Some(&url[..length]));
     let (raw, url) = (&raw[base.unwrap_or(0)..], &url[base.unwrap_or(0)..]);
     let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
@@ -86,6 +95,7 @@ pub fn in_link(at: usize, raw: &str, url: &str) -> Option<Mention> {
         has_base: base.is_some(),
         is_guess: is_from_root && !is_usual,
         run: Run::No,
+        is_unknown_to_released: false,
     })
 }
 
@@ -118,6 +128,14 @@ pub fn in_line(at: usize, line: &str, kind: Kind, found: &mut Vec<Mention>) {
             found.push(Mention { span, ..guess(0, trim_stop(word), kind, false) });
             continue;
         }
+        if let Some(path) = word
+            .strip_prefix("CLAUDE_PLUGIN_ROOT")
+            .filter(|path| path.len() > 1 && path.starts_with('/') && before.ends_with('$'))
+        {
+            let span = at + start - 1..at + start + trim_stop(word).len();
+            found.push(Mention { span, is_unknown_to_released: true, ..guess(0, trim_stop(path), kind, false) });
+            continue;
+        }
         let continues = base.is_none() && before.ends_with(['$', '}', '*', '\\', '%']);
         let is_pattern =
             after.starts_with(['*', '{', '$', '[']) || (after.starts_with('<') && !after.starts_with("</"));
@@ -131,6 +149,7 @@ pub fn in_line(at: usize, line: &str, kind: Kind, found: &mut Vec<Mention>) {
                 has_base: base.is_some(),
                 is_guess: is_pattern,
                 run: if kind == Kind::Prose || is_pattern { Run::No } else { how_run(before, path, after, kind) },
+                is_unknown_to_released: false,
             });
         }
         // A path may touch the words around it: after `@`, or in a script that has no spaces.
@@ -141,6 +160,14 @@ pub fn in_line(at: usize, line: &str, kind: Kind, found: &mut Vec<Mention>) {
             }
         }
     }
+}
+
+/// The paths from the plugin's root in the value of `allowed-tools`, which stands at `at`.
+pub fn in_allowed_tools(at: usize, value: &str) -> impl Iterator<Item = Mention> {
+    let mut found = Vec::new();
+    text::lines(value).for_each(|(offset, line)| in_line(at + offset, line, Kind::Prose, &mut found));
+    found.retain(|mention| mention.path.starts_with('/'));
+    found.into_iter().map(|mention| Mention { is_unknown_to_released: true, ..mention })
 }
 
 /// A whole code span or a quoted word may be one path with spaces in it.
@@ -165,6 +192,7 @@ fn guess(at: usize, path: &str, kind: Kind, has_base: bool) -> Mention {
         has_base,
         is_guess: true,
         run: Run::No,
+        is_unknown_to_released: false,
     }
 }
 

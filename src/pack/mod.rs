@@ -3,8 +3,10 @@
 pub mod anchors;
 pub mod discover;
 pub mod error;
+mod file;
 pub mod frontmatter;
 pub mod hash;
+mod ignores;
 pub mod limits;
 pub mod manifest;
 pub mod markdown;
@@ -45,13 +47,19 @@ pub struct Pack {
     /// Every folder that holds a skill or a copy of one, with that skill's index.
     folders: HashMap<PackPath, usize>,
     /// Folders that skillpack installed inside this tree. They are output, and no part of the pack.
-    installed: Vec<PackPath>,
+    installed: HashSet<PackPath>,
+    /// Every folder that has a skill somewhere below it.
+    above_skills: HashSet<PackPath>,
+    memory: reach::Memory,
 }
 
 impl Pack {
     pub fn new(mut tree: Tree) -> Result<Self> {
         let manifest = match tree.files.iter().rfind(|(path, _)| manifest::is_manifest(path)) {
-            Some((_, file)) => Manifest::parse(&file.read()?)?,
+            Some((path, file)) => {
+                limits::MANIFEST_BYTES.check(path, file.size)?;
+                Manifest::parse(&file.read()?)?
+            }
             None => Manifest::default(),
         };
         let filter = manifest.filter()?;
@@ -62,7 +70,10 @@ impl Pack {
         let folders = skills.iter().enumerate().flat_map(|(index, skill)| {
             skill.copies.iter().chain([&skill.folder]).map(move |folder| (folder.clone(), index))
         });
-        Ok(Self { folders: folders.collect(), tree, manifest, skills, installed })
+        let folders: HashMap<_, _> = folders.collect();
+        let above: HashSet<_> = folders.keys().flat_map(PackPath::ancestors).collect();
+        let above_skills = above.into_iter().filter_map(PackPath::new).collect();
+        Ok(Self { tree, manifest, skills, folders, installed, above_skills, memory: reach::Memory::default() })
     }
 
     pub fn name(&self) -> &str {
@@ -98,7 +109,8 @@ impl Pack {
     }
 
     pub fn is_installed(&self, path: &PackPath) -> bool {
-        self.installed.iter().any(|folder| path.is_within(folder))
+        !self.installed.is_empty()
+            && path.ancestors().chain([path.as_str()]).any(|folder| self.installed.contains(folder))
     }
 
     /// The faults that touch these skills: in one, in a shared folder, or where a skill's own folder would be.
@@ -121,6 +133,6 @@ impl Pack {
 
     /// Whether `folder` is the root, or has a skill somewhere below it.
     pub fn holds_skills(&self, folder: &PackPath) -> bool {
-        folder.is_root() || self.tree.under(folder).any(|(path, _)| self.skill_containing(path).is_some())
+        folder.is_root() || self.above_skills.contains(folder) || self.skill_containing(folder).is_some()
     }
 }

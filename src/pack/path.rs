@@ -5,15 +5,16 @@ use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 /// Names joined by `/`. No name is empty, `.` or `..`, or holds a backslash or a control character.
 /// The empty path is the root.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
-pub struct PackPath(String);
+pub struct PackPath(Arc<str>);
 
 impl PackPath {
     pub fn root() -> Self {
@@ -21,7 +22,7 @@ impl PackPath {
     }
 
     pub fn new(text: &str) -> Option<Self> {
-        text.split('/').all(is_name).then(|| Self(text.to_owned()))
+        text.split('/').all(is_name).then(|| Self(text.into()))
     }
 
     /// Follows a relative path that may hold `.` and `..`. `None` when it leaves the root.
@@ -45,7 +46,7 @@ impl PackPath {
                 }
             }
         }
-        Some(Self(path))
+        Some(Self(path.into()))
     }
 
     /// Appends names that are known to be valid: literals, skill names, or part of another `PackPath`.
@@ -62,7 +63,7 @@ impl PackPath {
     }
 
     pub fn parent(&self) -> Self {
-        Self(self.0[..self.0.rfind('/').unwrap_or(0)].to_owned())
+        Self(self.0[..self.0.rfind('/').unwrap_or(0)].into())
     }
 
     /// The folders above this path, outermost first, without the root.
@@ -101,12 +102,7 @@ impl PackPath {
 
     /// How a file in `folder` would write this path.
     pub fn seen_from(&self, folder: &Self) -> String {
-        let ours: Vec<_> = self.0.split_terminator('/').collect();
-        let theirs: Vec<_> = folder.0.split_terminator('/').collect();
-        let common = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
-        let mut names = vec![".."; theirs.len() - common];
-        names.extend(&ours[common..]);
-        if names.is_empty() { ".".to_owned() } else { names.join("/") }
+        relative(Path::new(self.as_str()), Path::new(folder.as_str()))
     }
 
     pub fn on_disk(&self, root: &Path) -> PathBuf {
@@ -127,6 +123,16 @@ impl PackPath {
             let stem = name.split('.').next().unwrap_or(name).trim_end();
             is_device(stem).then(|| format!("Windows reserves the name `{stem}`"))
         })
+    }
+}
+
+/// The path from the folder `from` to `to`, with forward slashes. It is `to` itself when they have no common root.
+pub fn relative(to: &Path, from: &Path) -> String {
+    let is_other_drive = to.is_absolute() && to.components().next() != from.components().next();
+    match pathdiff::diff_paths(to, from).filter(|_| !is_other_drive) {
+        Some(path) if path.as_os_str().is_empty() => ".".to_owned(),
+        Some(path) => path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"),
+        None => to.to_string_lossy().into_owned(),
     }
 }
 
@@ -173,9 +179,15 @@ impl TryFrom<String> for PackPath {
 
     fn try_from(text: String) -> Result<Self, String> {
         if text.split('/').all(is_name) {
-            return Ok(Self(text));
+            return Ok(Self(text.into()));
         }
         Err(format!("{text:?} is not a relative path that stays inside its folder"))
+    }
+}
+
+impl Serialize for PackPath {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self)
     }
 }
 

@@ -1,11 +1,9 @@
 //! Repairs to a `SKILL.md`. `lint --fix` offers the safe ones; an install makes all of them to its own copy.
 
-use gray_matter::{Matter, Pod};
-
 use super::frontmatter::{self, Fences, Field, Frontmatter, Head};
-use super::name;
 use super::text::{self, Edit, Encoding};
 use super::yaml::{self, Value};
+use super::{markdown, name};
 
 pub const MAX_DESCRIPTION: usize = 1024;
 /// Fields that make some client drop the skill unless they are strings.
@@ -17,9 +15,13 @@ pub struct Loaded {
     pub name: String,
     pub description: String,
     pub is_manual_only: bool,
+    /// Whether its `metadata` says `internal: true`.
+    pub is_internal: bool,
     /// The repaired text, when the file cannot be installed as it is.
     pub text: Option<String>,
     pub repairs: Vec<String>,
+    /// The first line with bytes that do not decode. The repaired text has U+FFFD in their place.
+    pub first_bad_line: Option<usize>,
 }
 
 /// Why no repair helps.
@@ -31,21 +33,31 @@ pub struct Unreadable {
 pub fn load(bytes: &[u8], folder_name: &str) -> Result<Loaded, Unreadable> {
     let decoded = text::decode(bytes);
     let mut repairs = Vec::new();
-    if decoded.encoding != Encoding::Utf8 {
+    let first_bad_line = decoded.first_bad_line();
+    if !matches!(decoded.encoding, Encoding::Utf8 | Encoding::Legacy) {
         repairs.push(format!("it is saved as {}; the installed copy is plain UTF-8", decoded.encoding.label()));
     }
-    let mut text = if decoded.encoding == Encoding::Legacy { western(bytes)?.into() } else { decoded.text };
+    let mut text = decoded.text;
+    // An editor that does not know the mark saves a second one.
+    if text.starts_with('\u{feff}') {
+        text = text.trim_start_matches('\u{feff}').to_owned().into();
+    }
     if !text.contains('\n') && text.contains('\r') {
         repairs.push("its lines end in a lone carriage return; the installed copy has line feeds".to_owned());
         text = text.replace('\r', "\n").into();
     }
-    // Each round mends one stage: the fences, then the fields' syntax, then the name and description.
+    // Each round repairs one stage: the fences, then the fields' syntax, then the name and description.
     for _ in 0..6 {
         let head = Head::parse(&text);
         let edits = next_repairs(&text, &head, folder_name)?;
         if let (true, Some(block)) = (edits.is_empty(), head.block()) {
-            let loaded = read_as_client(&text[..block.fences.body], block);
-            return Ok(Loaded { text: (!repairs.is_empty()).then(|| text.into_owned()), repairs, ..loaded });
+            let is_changed = !repairs.is_empty() || first_bad_line.is_some();
+            return Ok(Loaded {
+                text: is_changed.then(|| text.to_string()),
+                repairs,
+                first_bad_line,
+                ..read_fields(block)
+            });
         }
         let (edits, notes): (Vec<_>, Vec<_>) = edits.into_iter().unzip();
         repairs.extend(notes.into_iter().filter(|note| !note.is_empty()));
@@ -65,7 +77,7 @@ pub fn move_preamble(text: &str, fences: &Fences) -> Edit {
     Edit::new(0..fences.body, moved)
 }
 
-/// Mends a field that does not parse, or that must be a string and is not, when its meaning is plain.
+/// Repairs a field that does not parse, or that must be a string and is not, when its meaning is plain.
 pub fn mend_field(text: &str, field: &Field) -> Option<Edit> {
     let raw = &text[field.value_span.clone()];
     let wants_string = VITAL_KEYS.iter().chain(OTHER_STRING_KEYS).any(|key| *key == field.key);
@@ -82,9 +94,9 @@ pub fn mend_field(text: &str, field: &Field) -> Option<Edit> {
     let after_colon = field.key_span.end + 1 - field.lines.start;
     let untabbed: String = lines.split_inclusive('\n').map(untab).collect();
     let spaced = format!("{} {}", &lines[..after_colon], &lines[after_colon..]);
-    if let Some(mended) = [untabbed, spaced].into_iter().find(|new| frontmatter::parse_field(new, 0..new.len()).is_ok())
+    if let Some(fixed) = [untabbed, spaced].into_iter().find(|new| frontmatter::parse_field(new, 0..new.len()).is_ok())
     {
-        return Some(Edit::new(field.lines.clone(), mended));
+        return Some(Edit::new(field.lines.clone(), fixed));
     }
     let is_block = raw.starts_with(['|', '>']) && raw.lines().next().is_some_and(|first| first.trim_end().len() <= 3);
     // A list or mapping with a slip in it must not turn into a string.
@@ -189,44 +201,27 @@ fn supply_required(text: &str, block: &Frontmatter, folder_name: &str) -> Vec<(E
     edits
 }
 
-/// Reads what is not UTF-8 as Windows-1252. Whole words of such bytes are another script, which cannot be guessed.
-fn western(bytes: &[u8]) -> Result<String, Unreadable> {
-    let (mut text, mut run) = (String::new(), 0);
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        run = chunk.invalid().len() + if chunk.valid().len() > 1 || chunk.valid() == " " { 0 } else { run };
-        if run > 4 {
-            let reason = "it is in a legacy encoding that cannot be guessed; save it as UTF-8".to_owned();
-            return Err(Unreadable { line: text.matches('\n').count() + 1, reason });
-        }
-        text.extend(chunk.invalid().iter().map(|&byte| text::legacy_char(byte)));
-    }
-    Ok(text)
-}
-
 fn first_paragraph(body: &str) -> Option<String> {
     use pulldown_cmark::{Event, Parser, Tag};
+    let (_, body) = markdown::pieces(body).next()?;
     let (_, span) = Parser::new(body).into_offset_iter().find(|(event, _)| *event == Event::Start(Tag::Paragraph))?;
     let words = body[span].split_whitespace().collect::<Vec<_>>().join(" ");
     Some(words.chars().take(MAX_DESCRIPTION).collect::<String>()).filter(|words| !words.is_empty())
 }
 
-/// Splits and reads the finished head the way clients do. gray_matter trims the block, which spoils one
-/// that is indented as a whole, so such a block is read from its fields.
-fn read_as_client(head: &str, block: &Frontmatter) -> Loaded {
-    let data = Matter::<yaml::Engine>::new().parse::<Pod>(head).ok().and_then(|entity| entity.data);
-    let values = data.and_then(|data| data.as_hashmap().ok()).unwrap_or_default();
-    let string = |key: &str| {
-        let value = values.get(key).and_then(|value| value.as_string().ok());
-        value.unwrap_or_else(|| block.text_of(key).unwrap_or_default().to_owned())
+fn read_fields(block: &Frontmatter) -> Loaded {
+    let value = |key: &str| block.get(key).and_then(|field| field.value.as_ref().ok());
+    let is_internal = |(key, value): &(Value, Value)| {
+        key.as_text() == Some("internal") && (*value == Value::Bool(true) || value.as_text() == Some("true"))
     };
-    let manual = block.get("disable-model-invocation").and_then(|field| field.value.as_ref().ok());
     Loaded {
-        name: string("name"),
-        description: string("description"),
-        is_manual_only: manual == Some(&Value::Bool(true)),
+        name: block.text_of("name").unwrap_or_default().to_owned(),
+        description: block.text_of("description").unwrap_or_default().trim_end().to_owned(),
+        is_manual_only: value("disable-model-invocation") == Some(&Value::Bool(true)),
+        is_internal: matches!(value("metadata"), Some(Value::Map(pairs)) if pairs.iter().any(is_internal)),
         text: None,
         repairs: Vec::new(),
+        first_bad_line: None,
     }
 }
 

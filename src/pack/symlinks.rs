@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::limits::Budget;
-use super::tree::{Fault, FaultKind, below};
+use super::limits::{self, Budget};
+use super::tree::{Fault, FaultKind, Unread, below};
 use super::{PackPath, Result, Tree};
 
 const MAX_HOPS: usize = 40;
@@ -13,15 +13,17 @@ pub type Links = BTreeMap<PackPath, String>;
 
 /// Adds what each link shows to `tree`. A link that leaves the pack, dangles or loops becomes a fault.
 pub fn expand(tree: &mut Tree, links: Links, budget: &Budget) -> Result<()> {
-    let mut expansion = Expansion { tree, links: &links, budget, files: Vec::new(), faults: Vec::new() };
+    let mut expansion =
+        Expansion { tree, links: &links, budget, files: Vec::new(), faults: Vec::new(), unread: Vec::new() };
     for link in links.keys() {
         expansion.show(link, link, &mut Vec::new())?;
     }
-    let Expansion { files, faults, .. } = expansion;
+    let Expansion { files, faults, unread, .. } = expansion;
     for (path, file) in files {
         tree.files.entry(path).or_insert(file);
     }
     tree.faults.extend(faults);
+    tree.unread.extend(unread);
     Ok(())
 }
 
@@ -31,12 +33,13 @@ struct Expansion<'a> {
     budget: &'a Budget,
     files: Vec<(PackPath, super::File)>,
     faults: Vec<Fault>,
+    unread: Vec<(PackPath, Unread)>,
 }
 
 impl<'a> Expansion<'a> {
     /// Makes the target of `link` appear at `at`. `open` holds the links that led here.
     fn show(&mut self, link: &'a PackPath, at: &PackPath, open: &mut Vec<&'a PackPath>) -> Result<()> {
-        self.budget.admit(at, 0)?;
+        self.budget.count()?;
         let real = match self.follow(link, open) {
             Ok(real) => real,
             Err(kind) => {
@@ -47,9 +50,19 @@ impl<'a> Expansion<'a> {
         let moved = |path: &PackPath| at.child(path.below(&real).unwrap_or_default());
         for (path, file) in self.tree.files.get_key_value(&real).into_iter().chain(self.tree.under(&real)) {
             let (shown, mut file) = (moved(path), file.clone());
-            self.budget.admit(&shown, file.size)?;
+            self.budget.count()?;
+            if limits::is_too_deep(&shown) {
+                self.unread.push((at.clone(), Unread::TooDeep));
+                continue;
+            }
             file.real = Some(path.clone());
             self.files.push((shown, file));
+        }
+        let unread = self.tree.unread.get_key_value(&real).into_iter().chain(below(&self.tree.unread, &real));
+        self.unread.extend(unread.map(|(path, why)| (moved(path), why.clone())));
+        if limits::is_too_deep(at) {
+            self.unread.push((at.clone(), Unread::TooDeep));
+            return Ok(());
         }
         open.push(link);
         for (inner, _) in below(self.links, &real) {

@@ -5,13 +5,15 @@ use std::ops::Range;
 
 pub type Span = Range<usize>;
 
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
     Utf8,
     Utf8Bom,
     Utf16Le,
     Utf16Be,
-    /// Anything else. It is read as Windows-1252, which gives every byte a character of its own.
+    /// Some bytes do not decode, and each run of them is read as U+FFFD. `encode` cannot bring them back.
     Legacy,
 }
 
@@ -21,41 +23,55 @@ pub struct Decoded<'a> {
     pub encoding: Encoding,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Edit {
     pub span: Span,
     pub text: String,
 }
 
-const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
+#[derive(Debug, thiserror::Error)]
+#[error("line {line} is not UTF-8; save the file as UTF-8")]
+pub struct NotUtf8 {
+    pub line: usize,
+}
 
+/// An author's page: UTF-8, or what its byte order mark says.
 pub fn decode(bytes: &[u8]) -> Decoded<'_> {
-    let wide = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, Encoding::Utf16Le),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, Encoding::Utf16Be),
-        [1..=127, 0, 1..=127, 0, ..] => utf16(bytes, Encoding::Utf16Le),
-        [0, 1..=127, 0, 1..=127, ..] => utf16(bytes, Encoding::Utf16Be),
-        _ => None,
+    let (text, found, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let encoding = match found {
+        _ if is_malformed => Encoding::Legacy,
+        _ if found == encoding_rs::UTF_16LE => Encoding::Utf16Le,
+        _ if found == encoding_rs::UTF_16BE => Encoding::Utf16Be,
+        _ if bytes.starts_with(BOM) => Encoding::Utf8Bom,
+        _ => Encoding::Utf8,
     };
-    wide.unwrap_or_else(|| match std::str::from_utf8(bytes) {
-        Ok(text) if text.starts_with('\u{feff}') => {
-            Decoded { text: text.trim_start_matches('\u{feff}').into(), encoding: Encoding::Utf8Bom }
-        }
-        Ok(text) => Decoded { text: text.into(), encoding: Encoding::Utf8 },
-        Err(_) => Decoded { text: bytes.iter().map(|&byte| legacy_char(byte)).collect(), encoding: Encoding::Legacy },
-    })
+    Decoded { text, encoding }
+}
+
+/// TOML or JSON: strict UTF-8, less a byte order mark.
+pub fn utf8(bytes: &[u8]) -> Result<&str, NotUtf8> {
+    let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
+    std::str::from_utf8(bytes)
+        .map_err(|error| NotUtf8 { line: memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() + 1 })
+}
+
+impl Decoded<'_> {
+    /// The first line with bytes that did not decode.
+    pub fn first_bad_line(&self) -> Option<usize> {
+        let at = (self.encoding == Encoding::Legacy).then(|| self.text.find(char::REPLACEMENT_CHARACTER))??;
+        Some(self.text[..at].matches('\n').count() + 1)
+    }
 }
 
 impl Encoding {
-    /// The inverse of `decode`. UTF-16 always gets a byte order mark.
+    /// The inverse of `decode`, for text that decoded.
     pub fn encode(self, text: &str) -> Vec<u8> {
         let units = || [0xFEFF].into_iter().chain(text.encode_utf16());
         match self {
-            Self::Utf8 => text.into(),
+            Self::Utf8 | Self::Legacy => text.into(),
             Self::Utf8Bom => format!("\u{feff}{text}").into(),
             Self::Utf16Le => units().flat_map(u16::to_le_bytes).collect(),
             Self::Utf16Be => units().flat_map(u16::to_be_bytes).collect(),
-            Self::Legacy => text.chars().flat_map(legacy_bytes).collect(),
         }
     }
 
@@ -77,18 +93,51 @@ impl Edit {
 }
 
 /// Applies edits in order of position. One that overlaps an earlier edit is left out.
-pub fn apply(text: &str, mut edits: Vec<Edit>) -> String {
-    edits.sort_by_key(|edit| edit.span.start);
+pub fn apply(text: &str, edits: Vec<Edit>) -> String {
     let mut result = String::with_capacity(text.len());
     let mut done = 0;
-    for edit in edits {
-        if edit.span.start >= done {
-            result.push_str(&text[done..edit.span.start]);
-            result.push_str(&edit.text);
-            done = edit.span.end;
-        }
+    for edit in in_order(&edits) {
+        result.extend([&text[done..edit.span.start], &edit.text]);
+        done = edit.span.end;
     }
     result + &text[done..]
+}
+
+/// Applies edits, whose spans are in `decode(bytes)`, to the file. It keeps its encoding and any bytes that do not decode.
+pub fn apply_to_bytes(bytes: &[u8], edits: &[Edit]) -> Vec<u8> {
+    let mark = encoding_rs::Encoding::for_bom(bytes);
+    if let Some((found, _)) = mark.filter(|(found, _)| *found != encoding_rs::UTF_8) {
+        let encoding = if found == encoding_rs::UTF_16LE { Encoding::Utf16Le } else { Encoding::Utf16Be };
+        return encoding.encode(&apply(&decode(bytes).text, edits.to_vec()));
+    }
+    // `starts` is where the chunk at hand starts in the text and in the bytes. A bad run is one U+FFFD in the text.
+    let mut starts = (0, mark.map_or(0, |(_, length)| length));
+    let mut chunks = bytes[starts.1..].utf8_chunks().peekable();
+    let mut in_bytes = |offset: usize| {
+        while let Some(chunk) = chunks.next_if(|chunk| offset > starts.0 + chunk.valid().len()) {
+            starts.0 += chunk.valid().len() + char::REPLACEMENT_CHARACTER.len_utf8();
+            starts.1 += chunk.valid().len() + chunk.invalid().len();
+        }
+        starts.1 + offset - starts.0
+    };
+    let (mut result, mut done) = (Vec::with_capacity(bytes.len()), 0);
+    for edit in in_order(edits) {
+        result.extend_from_slice(&bytes[done..in_bytes(edit.span.start)]);
+        result.extend_from_slice(edit.text.as_bytes());
+        done = in_bytes(edit.span.end);
+    }
+    result.extend_from_slice(&bytes[done..]);
+    result
+}
+
+fn in_order(edits: &[Edit]) -> impl Iterator<Item = &Edit> {
+    let (mut sorted, mut done): (Vec<_>, _) = (edits.iter().collect(), 0);
+    sorted.sort_by_key(|edit| edit.span.start);
+    sorted.into_iter().filter(move |edit| {
+        let is_free = edit.span.start >= done;
+        done = if is_free { edit.span.end } else { done };
+        is_free
+    })
 }
 
 /// Each line with its offset, without its line end. A lone carriage return ends a line too.
@@ -121,21 +170,4 @@ pub fn toml_error(text: &str, error: &toml::de::Error) -> String {
 /// A rough count: four bytes of text make one token.
 pub fn estimate_tokens(bytes: usize) -> usize {
     bytes.div_ceil(4)
-}
-
-fn utf16(bytes: &[u8], encoding: Encoding) -> Option<Decoded<'static>> {
-    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
-    let unit = if encoding == Encoding::Utf16Le { u16::from_le_bytes } else { u16::from_be_bytes };
-    let text = char::decode_utf16(pairs.iter().map(|&pair| unit(pair))).collect::<Result<String, _>>().ok()?;
-    Some(Decoded { text: text.into(), encoding })
-}
-
-pub fn legacy_char(byte: u8) -> char {
-    let special = usize::from(byte).checked_sub(0x80).filter(|&index| index < 32);
-    special.and_then(|index| WINDOWS_1252.chars().nth(index)).unwrap_or(char::from(byte))
-}
-
-fn legacy_bytes(c: char) -> Vec<u8> {
-    let special = WINDOWS_1252.chars().position(|known| known == c).map(|index| 0x80 + index as u8);
-    special.or(u8::try_from(c).ok()).map_or_else(|| c.to_string().into_bytes(), |byte| vec![byte])
 }

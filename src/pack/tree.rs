@@ -1,18 +1,13 @@
 //! A pack's files, wherever they came from.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::{self, Read};
 use std::ops::Bound;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use super::anchors::Anchors;
-use super::hash::Hash;
-use super::markdown::Page;
+pub use super::file::{File, read_sized};
 use super::path::{PackPath, folded};
-use super::text::decode;
+use super::{Error, Result, limits};
 
 /// Names that are never part of a pack.
 const SKIPPED: &[&str] = &[
@@ -28,9 +23,6 @@ const SKIPPED: &[&str] = &[
     ".pytest_cache",
     ".ruff_cache",
 ];
-/// Files on disk stay in memory after their first read, until they fill this much.
-const CACHE_BYTES: u64 = 72 << 20;
-static CACHED: AtomicU64 = AtomicU64::new(0);
 
 pub fn is_skipped(name: &str) -> bool {
     SKIPPED.iter().any(|skipped| name.eq_ignore_ascii_case(skipped)) || name.starts_with(".skillpack-stage")
@@ -47,26 +39,19 @@ pub struct Tree {
     pub faults: Vec<Fault>,
     /// Files and folders that a `.gitignore` hides.
     pub ignored: Vec<PackPath>,
+    /// Folders whose files are not listed.
+    pub unread: BTreeMap<PackPath, Unread>,
     by_folded_path: OnceLock<HashMap<String, String>>,
     folded_names: OnceLock<HashSet<String>>,
 }
 
+/// Why a folder's files are not in the tree. Only a skill that needs that folder is refused.
 #[derive(Clone)]
-pub struct File {
-    pub size: u64,
-    pub executable: bool,
-    /// For a file seen through a symbolic link: where it really is.
-    pub real: Option<PackPath>,
-    content: Arc<Content>,
-}
-
-#[derive(Default)]
-struct Content {
-    disk: Option<PathBuf>,
-    bytes: OnceLock<Cow<'static, [u8]>>,
-    page: OnceLock<Box<Page>>,
-    anchors: OnceLock<Anchors>,
-    hash: OnceLock<Hash>,
+pub enum Unread {
+    TooDeep,
+    TooManyFiles,
+    /// With the system's message.
+    Failed(String),
 }
 
 pub struct Fault {
@@ -102,7 +87,7 @@ impl Tree {
     }
 
     pub fn exists(&self, path: &str) -> bool {
-        self.files.contains_key(path) || self.is_folder(path)
+        self.files.contains_key(path) || self.is_folder(path) || self.unread.contains_key(path)
     }
 
     /// The file or folder whose path differs from this one by letter case or Unicode form at most.
@@ -118,7 +103,7 @@ impl Tree {
     pub fn has_name(&self, name: &str) -> bool {
         let names = self.folded_names.get_or_init(|| {
             let (mut names, mut previous) = (HashSet::new(), "");
-            for path in self.files.keys() {
+            for path in self.files.keys().chain(self.unread.keys()) {
                 // Paths are sorted, so most of one's names were in the one before.
                 let mut earlier = previous.split('/');
                 names.extend(path.split('/').filter(|name| earlier.next() != Some(name)).map(folded));
@@ -127,6 +112,23 @@ impl Tree {
             names
         });
         names.contains(&folded(name))
+    }
+
+    /// Notes that the folder holding `path`, which is too deep, is not listed.
+    pub fn set_aside_deep(&mut self, path: &PackPath) {
+        let folder = path.ancestors().nth(limits::PACK_DEPTH.most as usize).unwrap_or(path);
+        self.unread.insert(PackPath::root().child(folder), Unread::TooDeep);
+    }
+
+    /// Fails unless everything in this folder is listed.
+    pub fn require_read(&self, folder: &str) -> Result<()> {
+        if self.unread.is_empty() {
+            return Ok(());
+        }
+        match self.unread.get_key_value(folder).or_else(|| below(&self.unread, folder).next()) {
+            Some((folder, why)) => Err(Error::Unread { folder: folder.to_string(), why: why.describe() }),
+            None => Ok(()),
+        }
     }
 
     pub fn retain(&mut self, keep: impl Fn(&PackPath) -> bool) {
@@ -145,76 +147,12 @@ pub fn below<'a, T>(
     from.take_while(move |(path, _)| path.starts_with(&prefix))
 }
 
-impl File {
-    pub fn on_disk(path: PathBuf, size: u64, executable: bool) -> Self {
-        let mut content = Content::default();
-        content.disk = Some(path);
-        Self { size, executable, real: None, content: Arc::new(content) }
-    }
-
-    pub fn in_memory(bytes: impl Into<Cow<'static, [u8]>>, executable: bool) -> Self {
-        let bytes = bytes.into();
-        let size = bytes.len() as u64;
-        let mut content = Content::default();
-        content.bytes = OnceLock::from(bytes);
-        Self { size, executable, real: None, content: Arc::new(content) }
-    }
-
-    pub fn read(&self) -> io::Result<Cow<'_, [u8]>> {
-        let (None, Some(path)) = (self.content.bytes.get(), &self.content.disk) else {
-            return Ok(Cow::Borrowed(self.content.bytes.get().map_or(&[], |bytes| bytes)));
-        };
-        let bytes = read_sized(path, self.size)?;
-        let length = bytes.len() as u64;
-        if CACHED.load(Ordering::Relaxed) + length > CACHE_BYTES {
-            return Ok(Cow::Owned(bytes));
-        }
-        Ok(Cow::Borrowed(self.content.bytes.get_or_init(|| {
-            CACHED.fetch_add(length, Ordering::Relaxed);
-            Cow::Owned(bytes)
-        })))
-    }
-
-    pub fn hash(&self) -> io::Result<Hash> {
-        self.derived(&self.content.hash, Hash::of_content).copied()
-    }
-
-    pub fn page(&self) -> io::Result<&Page> {
-        self.derived(&self.content.page, |bytes| Box::new(Page::parse(&decode(bytes).text))).map(|page| &**page)
-    }
-
-    pub fn anchors(&self) -> io::Result<&Anchors> {
-        self.derived(&self.content.anchors, |bytes| Anchors::of(&decode(bytes).text))
-    }
-
-    /// Works something out from the contents the first time that it is asked for.
-    fn derived<'a, T>(&self, cell: &'a OnceLock<T>, make: impl FnOnce(&[u8]) -> T) -> io::Result<&'a T> {
-        if let Some(known) = cell.get() {
-            return Ok(known);
-        }
-        let bytes = self.read()?;
-        Ok(cell.get_or_init(|| make(&bytes)))
-    }
-}
-
-/// Reads a file whose size is already known, in one call unless that size has changed.
-pub fn read_sized(path: &std::path::Path, size: u64) -> io::Result<Vec<u8>> {
-    let read = || {
-        let (mut file, mut bytes) = (std::fs::File::open(path)?, vec![0; size as usize + 1]);
-        let length = file.read(&mut bytes)?;
-        bytes.truncate(length);
-        if length as u64 != size {
-            file.read_to_end(&mut bytes)?;
-        }
-        Ok(bytes)
-    };
-    read().map_err(|error: io::Error| io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display())))
-}
-
-impl Drop for Content {
-    fn drop(&mut self) {
-        if let (Some(_), Some(bytes)) = (&self.disk, self.bytes.get()) {
-            CACHED.fetch_sub(bytes.len() as u64, Ordering::Relaxed);
+impl Unread {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::TooDeep => format!("it is past the limit of {}", limits::PACK_DEPTH.name()),
+            Self::TooManyFiles => format!("its files would pass the limit of {}", limits::PACK_FILES.name()),
+            Self::Failed(message) => format!("it cannot be read: {message}"),
         }
     }
 }

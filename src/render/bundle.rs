@@ -1,5 +1,7 @@
 //! The text that a bundle adds, so that an agent finds the skills nested in it.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -22,22 +24,20 @@ pub fn note(text: &str) -> Edit {
 }
 
 /// Lists the nested skills that the router does not name. With no router, that list is the `SKILL.md`.
-pub fn add_index(placement: &PathMap, chosen: &[Chosen], layout: &mut RenderedFiles) -> Result<()> {
-    let Some(bundle) = &placement.bundle else { return Ok(()) };
-    let pack = placement.pack;
-    let router = chosen.iter().find(|one| placement.is_top(one.skill));
-    let named: Vec<_> =
-        router.iter().flat_map(|one| &one.reach.skills).map(|&index| &pack.skills[index].name).collect();
-    let unnamed =
-        || chosen.iter().map(|one| one.skill).filter(|skill| !placement.is_top(skill) && !named.contains(&&skill.name));
+pub fn add_index(paths: &PathMap, chosen: &[Chosen], rendered: &mut RenderedFiles) -> Result<()> {
+    let Some(bundle) = &paths.bundle else { return Ok(()) };
+    let pack = paths.pack;
+    let router = chosen.iter().find(|one| paths.is_top(one.skill));
+    let named: HashSet<_> = router.iter().flat_map(|one| &one.needs).collect();
+    let unnamed = || chosen.iter().filter(|one| !paths.is_top(one.skill) && !named.contains(&one.name));
     if unnamed().next().is_none() {
         return Ok(());
     }
-    let rows = unnamed().map(|skill| {
-        let path = placement.of(skill, &skill.entry).seen_from(&bundle.folder);
-        json!({ "name": skill.name, "description": skill.description(), "path": path })
+    let rows = unnamed().map(|Chosen { skill, name, .. }| {
+        let path = paths.of(skill, &skill.entry).seen_from(&bundle.folder);
+        json!({ "name": name, "description": skill.description(), "path": path })
     });
-    let names = unnamed().map(|skill| skill.name.as_str()).collect::<Vec<_>>().join(", ");
+    let names = unnamed().map(|one| one.name.as_str()).collect::<Vec<_>>().join(", ");
     let about = pack.manifest.description.as_ref().map(|about| format!("{}. ", about.trim_end_matches('.')));
     let description =
         format!("{}Use for any task that one of these skills covers: {names}.", about.unwrap_or_default());
@@ -46,10 +46,16 @@ pub fn add_index(placement: &PathMap, chosen: &[Chosen], layout: &mut RenderedFi
         "has_router": router.is_some(), "name": bundle.folder, "description": description, "skills": rows.collect::<Vec<_>>(),
     });
     let path = bundle.folder.child(SKILL_FILE);
-    let mut bytes =
-        layout.items.get(&path).and_then(Item::file).map(|file| file.read()).transpose()?.unwrap_or_default().to_vec();
+    let mut bytes = rendered
+        .items
+        .get(&path)
+        .and_then(Item::file)
+        .map(|file| file.read())
+        .transpose()?
+        .unwrap_or_default()
+        .to_vec();
     bytes.extend(template::render(INDEX, &context)?.into_bytes());
-    layout.items.insert(path, Item::generated(bytes));
-    layout.listed.entry(bundle.folder.to_string()).or_insert(description);
+    rendered.items.insert(path, Item::generated(bytes));
+    rendered.listed.entry(bundle.folder.to_string()).or_insert(description);
     Ok(())
 }

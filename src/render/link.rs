@@ -1,10 +1,11 @@
 //! Link mode: turns a layout's unchanged files into links to their source, as far as the agents follow links.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use super::target::{Follows, Links};
 use super::{Chosen, Item, RenderedFiles, Target};
+pub use crate::pack::path::relative;
 use crate::pack::tree::below;
 use crate::pack::{Pack, PackPath, SKILL_FILE};
 
@@ -29,7 +30,7 @@ pub fn link(layout: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets:
     };
     if refuser(|links| links.folder).is_none() {
         for one in chosen {
-            let home = PackPath::root().child(&one.skill.name);
+            let home = PackPath::root().child(&one.name);
             if is_self_contained(layout, pack, one, &home)
                 && !places.skills.starts_with(one.skill.folder.on_disk(places.source))
             {
@@ -68,18 +69,6 @@ pub fn link(layout: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets:
     }
 }
 
-/// The path from the folder `from` to `to`, with forward slashes. Both are absolute.
-pub fn relative(to: &Path, from: &Path) -> String {
-    let common = to.components().zip(from.components()).take_while(|(a, b)| a == b).count();
-    if common == 0 {
-        return to.to_string_lossy().into_owned();
-    }
-    let ups = from.components().skip(common).map(|_| Component::ParentDir);
-    let names: Vec<_> =
-        ups.chain(to.components().skip(common)).map(|name| name.as_os_str().to_string_lossy()).collect();
-    if names.is_empty() { ".".to_owned() } else { names.join("/") }
-}
-
 impl LinkRoots<'_> {
     fn allows(&self, follows: Follows) -> bool {
         let is_in = |folder: Option<&Path>| folder.is_some_and(|folder| self.source.starts_with(folder));
@@ -96,6 +85,6 @@ impl LinkRoots<'_> {
 fn is_self_contained(layout: &RenderedFiles, pack: &Pack, one: &Chosen, home: &PackPath) -> bool {
     let is_in_place = |(path, item): (&PackPath, &Item)| matches!(item, Item::File { source: Some(source), .. } if source.below(&one.skill.folder) == path.below(home));
     let holds_others = one.skill.folder.is_root() && pack.skills.len() > 1;
-    let is_listed = layout.listed.contains_key(&one.skill.name);
+    let is_listed = layout.listed.contains_key(&one.name);
     is_listed && !one.reach.looks_outside && !holds_others && below(&layout.items, home).all(is_in_place)
 }

@@ -2,7 +2,11 @@
 
 mod bundle;
 mod check;
+pub mod find;
+mod home;
 pub mod link;
+mod notes;
+mod packed;
 pub mod parts;
 mod place;
 pub mod publish;
@@ -13,8 +17,7 @@ mod selection;
 pub mod target;
 pub mod template;
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::{Result, bail};
 use rayon::prelude::*;
@@ -24,7 +27,7 @@ pub use select::Chosen;
 pub use selection::Selection;
 pub use target::{Target, Targets};
 
-use crate::pack::{File, Pack, PackPath, SKILL_FILE, Skill};
+use crate::pack::{File, Pack, PackPath};
 use place::PathMap;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -43,6 +46,8 @@ pub struct RenderedFiles {
     pub items: BTreeMap<PackPath, Item>,
     /// What an agent will list: each top folder with its description.
     pub listed: BTreeMap<String, String>,
+    /// The skill that holds the other skills' shared files, when there is one. They do not work without it.
+    pub home: Option<String>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -59,60 +64,78 @@ pub struct Options<'a> {
     pub layout: Layout,
     /// The targets that read this folder. Each adds its generated files.
     pub targets: &'a [&'a Target],
-    /// Rename any `SKILL.md` that is a skill's payload.
+    /// Make each skill fit to upload: rename any `SKILL.md` that is its payload, and pack it if it has too many files.
     pub hide_payload_skills: bool,
+    /// Follow `home` in pack.toml. Without this, each skill's folder is self-contained.
+    pub use_home: bool,
 }
 
 pub fn render(pack: &Pack, chosen: &[Chosen], options: &Options) -> Result<RenderedFiles> {
-    let mut layout = RenderedFiles::default();
-    check::faults(pack, chosen, &mut layout.warnings)?;
-    let placement = PathMap::new(pack, chosen, options);
+    let mut rendered = RenderedFiles::default();
+    check::faults(pack, chosen, &mut rendered.warnings)?;
+    let paths = PathMap::new(pack, chosen, options);
+    let work = assign_shared_files(&paths, chosen);
+    check::size(pack, &work)?;
     let generator = template::Generator::new(options.targets, target::Per::Skill)?;
-    let parts = chosen.par_iter().map(|one| rewrite::skill_files(&placement, one));
-    let mut parts: Vec<_> = chosen.iter().zip(parts.collect::<Result<Vec<_>>>()?).collect();
-    // A bundle holds a shared page once, as the first skill that reaches it reads it.
-    parts.sort_by_key(|(one, _)| !placement.is_top(one.skill));
-    let mut origins = BTreeMap::new();
-    for (one, part) in parts {
-        layout.warnings.extend(part.warnings);
-        for (path, origin, item) in part.files {
-            match origins.entry(path) {
-                Entry::Vacant(free) => _ = free.insert((origin, item)),
-                Entry::Occupied(taken) if taken.get().0 == origin || taken.get().1.is_same_file(&item)? => {}
-                Entry::Occupied(taken) => {
-                    bail!(
-                        "{} and {origin} would both be installed as {}; rename one of them",
-                        taken.get().0,
-                        taken.key()
-                    )
-                }
-            }
+    let cache = rewrite::Cache::default();
+    let skills = work.par_iter().map(|(one, shared)| {
+        let mut skill = rewrite::skill_files(&paths, one, shared, &cache)?;
+        if paths.home.is_some() && !paths.is_home(one.skill) {
+            skill.files.extend(home::launchers(&paths, one));
         }
-        layout.notes.extend(payload_note(pack, one.skill));
-        if placement.is_top(one.skill) {
-            layout.listed.insert(one.skill.name.clone(), one.skill.description().to_owned());
+        let generated = if paths.is_top(one.skill) { generator.for_skill(one.skill)? } else { Vec::new() };
+        Ok((*one, skill, generated))
+    });
+    let (mut files, mut generated, mut alone, mut signed) = (Vec::new(), Vec::new(), BTreeSet::new(), Vec::new());
+    for (one, skill, texts) in skills.collect::<Result<Vec<_>>>()? {
+        files.extend(skill.files);
+        generated.extend(texts.into_iter().map(|(path, text)| (paths.folder(one.skill).child(&path), text)));
+        alone.extend(skill.shipped_alone);
+        signed.extend(notes::broken_signature(pack, one, &skill.changed));
+        rendered.warnings.extend(skill.warnings);
+        rendered.notes.extend(notes::payload(pack, one));
+        if paths.is_top(one.skill) {
+            rendered.listed.insert(one.name.clone(), one.skill.description().to_owned());
         }
     }
-    layout.items = origins.into_iter().map(|(path, (_, item))| (path, item)).collect();
-    for one in chosen.iter().filter(|one| placement.is_top(one.skill)) {
-        for (path, text) in generator.for_skill(one.skill)? {
-            layout.items.entry(placement.home(one.skill).child(&path)).or_insert(Item::generated(text));
-        }
+    rendered.items = one_for_each_path(files)?;
+    for (path, text) in generated {
+        rendered.items.entry(path).or_insert(Item::generated(text));
     }
-    bundle::add_index(&placement, chosen, &mut layout)?;
-    check::names(&layout)?;
-    layout.warnings.sort();
-    layout.warnings.dedup();
-    Ok(layout)
+    rendered.home = chosen.iter().find(|one| paths.is_home(one.skill)).map(|one| one.name.clone());
+    bundle::add_index(&paths, chosen, &mut rendered)?;
+    if options.hide_payload_skills {
+        packed::fit_upload(&mut rendered)?;
+    }
+    check::names(&rendered)?;
+    notes::left_out(pack, chosen, &mut rendered);
+    rendered.notes.extend(notes::shipped_alone(&alone));
+    rendered.warnings.extend(notes::broken_signatures(&signed));
+    rendered.warnings.sort();
+    rendered.warnings.dedup();
+    Ok(rendered)
 }
 
-fn payload_note(pack: &Pack, skill: &Skill) -> Option<String> {
-    let inner = pack.own_files(skill).filter(|(path, _)| path.file_name() == SKILL_FILE && **path != skill.entry);
-    let name = &skill.name;
-    match inner.count() {
-        0 => None,
-        count => Some(format!("`{name}` holds {count} more SKILL.md, installed as its files and not as skills")),
+/// Each skill with the shared files that it installs. A file that is installed once is rendered for the first
+/// skill that reaches it, and the skill in whose folder it goes comes first.
+fn assign_shared_files<'c, 'a>(paths: &PathMap, chosen: &'c [Chosen<'a>]) -> Vec<(&'c Chosen<'a>, Vec<&'c PackPath>)> {
+    let mut order: Vec<_> = chosen.iter().collect();
+    order.sort_by_key(|one| (!paths.is_top(one.skill), !paths.is_home(one.skill)));
+    let mut assigned = HashSet::new();
+    let mut is_first = |path: &&'c PackPath| !paths.shares_files() || assigned.insert(*path);
+    order.into_iter().map(|one| (one, one.reach.shared.iter().filter(&mut is_first).collect())).collect()
+}
+
+/// Takes installed paths with their sources and contents. Two different files may not want one path.
+fn one_for_each_path(mut files: Vec<(PackPath, &PackPath, Item)>) -> Result<BTreeMap<PackPath, Item>> {
+    files.sort_by(|a, b| a.0.cmp(&b.0));
+    for ((path, first, item), (other_path, second, other)) in files.iter().zip(files.iter().skip(1)) {
+        if path == other_path && first != second && !item.is_same_file(other)? {
+            bail!("{first} and {second} would both be installed as {path}; rename one of them");
+        }
     }
+    files.dedup_by(|later, first| later.0 == first.0);
+    Ok(files.into_iter().map(|(path, _, item)| (path, item)).collect())
 }
 
 impl Item {

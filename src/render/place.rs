@@ -1,6 +1,8 @@
 //! Where each source path is installed. A layout is this map and nothing more.
 
-use super::{Chosen, Layout, Options};
+use std::collections::HashMap;
+
+use super::{Chosen, Layout, Options, home};
 use crate::pack::{Pack, PackPath, SKILL_FILE, Skill, name};
 
 /// What a nested `SKILL.md` is called, so that no client lists it. The second is for when the first is taken.
@@ -9,6 +11,10 @@ const HIDDEN_NAMES: [&str; 2] = ["GUIDE.md", "SKILL.guide.md"];
 pub struct PathMap<'a> {
     pub pack: &'a Pack,
     pub bundle: Option<Bundle<'a>>,
+    /// The skill that holds the shared files of all the others.
+    pub home: Option<&'a Skill>,
+    /// The installed names of the skills that have an alias, by their folders in the pack.
+    aliases: HashMap<&'a PackPath, String>,
     hide_payload_skills: bool,
 }
 
@@ -22,15 +28,26 @@ impl<'a> PathMap<'a> {
     pub fn new(pack: &'a Pack, chosen: &[Chosen<'a>], options: &Options) -> Self {
         let bundle = (options.layout == Layout::Bundle).then(|| {
             let named = pack.manifest.router.clone().unwrap_or_else(|| name::slug(pack.name()));
-            let skills = || chosen.iter().map(|one| one.skill);
-            let implied = || skills().find(|skill| skill.folder.is_root() || pack.skills.len() == 1);
-            let router = skills().find(|skill| skill.name == named).or_else(implied);
+            let implied = || chosen.iter().find(|one| one.skill.folder.is_root() || pack.skills.len() == 1);
+            let router = chosen.iter().find(|one| one.skill.name == named).or_else(implied);
             Bundle {
-                folder: PackPath::root().child(&router.map_or_else(|| name::slug(&named), |skill| skill.name.clone())),
-                router,
+                folder: PackPath::root().child(&router.map_or_else(|| name::slug(&named), |one| one.name.clone())),
+                router: router.map(|one| one.skill),
             }
         });
-        Self { pack, hide_payload_skills: options.hide_payload_skills || bundle.is_some(), bundle }
+        let home = home::choose(pack, chosen).filter(|_| options.use_home && bundle.is_none()).map(|one| one.skill);
+        let aliased = chosen.iter().filter(|one| one.name != one.skill.name);
+        let aliases = aliased.map(|one| (&one.skill.folder, one.name.clone())).collect();
+        Self { pack, hide_payload_skills: options.hide_payload_skills || bundle.is_some(), bundle, home, aliases }
+    }
+
+    /// Whether each shared file is installed once, and not once for each skill that reaches it.
+    pub fn shares_files(&self) -> bool {
+        self.bundle.is_some() || self.home.is_some()
+    }
+
+    pub fn is_home(&self, skill: &Skill) -> bool {
+        self.home.is_some_and(|home| std::ptr::eq(home, skill))
     }
 
     /// Whether an agent will list this skill.
@@ -39,29 +56,33 @@ impl<'a> PathMap<'a> {
     }
 
     /// The folder that the skill's own files go in.
-    pub fn home(&self, skill: &Skill) -> PackPath {
+    pub fn folder(&self, skill: &Skill) -> PackPath {
         match &self.bundle {
-            Some(bundle) if !self.is_top(skill) => bundle.folder.child("skills").child(&skill.name),
+            Some(bundle) if !self.is_top(skill) => bundle.folder.child("skills").child(self.name(skill)),
             _ => self.base(skill),
         }
     }
 
-    /// The folder that an agent is told about while it follows this skill. Shared files go in it.
+    /// The folder that an agent is told about while it follows this skill.
     pub fn base(&self, skill: &Skill) -> PackPath {
-        self.bundle.as_ref().map_or_else(|| PackPath::root().child(&skill.name), |bundle| bundle.folder.clone())
+        self.bundle.as_ref().map_or_else(|| PackPath::root().child(self.name(skill)), |bundle| bundle.folder.clone())
     }
 
     /// Where `source`, a file or folder that `skill` ships or names, is installed.
     pub fn of(&self, skill: &Skill, source: &PackPath) -> PackPath {
         let Some((index, inside)) = self.pack.skill_containing(source) else {
-            return self.renamed(self.base(skill).child(source), source);
+            return self.renamed(self.base(self.home.unwrap_or(skill)).child(source), source);
         };
         let owner = &self.pack.skills[index];
         match inside == owner.entry.file_name() {
-            true if self.is_top(owner) => self.home(owner).child(SKILL_FILE),
-            true => self.home(owner).child(self.hidden_name(source)),
-            false => self.renamed(self.home(owner).child(inside), source),
+            true if self.is_top(owner) => self.folder(owner).child(SKILL_FILE),
+            true => self.folder(owner).child(self.hidden_name(source)),
+            false => self.renamed(self.folder(owner).child(inside), source),
         }
+    }
+
+    fn name<'s>(&'s self, skill: &'s Skill) -> &'s str {
+        self.aliases.get(&skill.folder).unwrap_or(&skill.name)
     }
 
     fn renamed(&self, installed: PackPath, source: &PackPath) -> PackPath {

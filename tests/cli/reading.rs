@@ -21,12 +21,10 @@ fn other_encodings_are_named_by_lint_and_cleaned_by_install() {
     let text = skill("demo", "Café.");
     let utf16 =
         |bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect::<Vec<_>>();
-    let latin = text.chars().map(|c| c as u8).collect();
     let cases = [
         (format!("\u{feff}{text}").into_bytes(), "BOM"),
         (utf16(u16::to_le_bytes), "UTF-16"),
         (utf16(u16::to_be_bytes), "UTF-16"),
-        (latin, "Latin-1"),
     ];
     for (bytes, label) in cases {
         let s = saved(bytes);
@@ -140,8 +138,19 @@ fn a_cut_value_and_a_dead_link_only_warn() {
 }
 
 #[test]
-fn a_stray_byte_spoils_nothing_and_another_script_is_not_guessed() {
-    let file = |description: &[u8]| saved([b"---\nname: demo\ndescription: ", description, b"\n---\nBody."].concat());
-    assert_eq!(description(&file(&["Café 語 it".as_bytes(), b"\x92s"].concat())), "Café 語 it’s");
-    file(b"\xcf\xf0\xe8\xe2\xe5\xf2").refuses(INSTALL, 2).says("save it as UTF-8");
+fn bytes_that_do_not_decode_get_a_warning_with_their_line_and_are_not_guessed() {
+    let s = saved([&b"---\nname: demo\ndescription: "[..], "Café 語 it".as_bytes(), b"\x92s\n---\n[a](a.md)"].concat());
+    s.write("pack/demo/a.md", b"One\n\xcf\xf0\xe8\xe2\xe5\xf2\n");
+    assert_eq!(description(&s), "Café 語 it\u{fffd}s");
+    s.run("lint pack").exits(1).says("Latin-1");
+    s.ok(INSTALL).says("demo/SKILL.md:3: some bytes are not UTF-8").says("demo/a.md:2: some bytes are not UTF-8");
+    assert!(s.read(&format!("{DEMO}/SKILL.md")).contains("Café 語 it\u{fffd}s"));
+    assert_eq!(s.contents(DEMO)["a.md"].0, b"One\n\xcf\xf0\xe8\xe2\xe5\xf2\n");
+}
+
+#[test]
+fn pack_toml_is_utf8_with_or_without_a_byte_order_mark() {
+    let s = Sandbox::with_demo();
+    s.write("pack/pack.toml", "\u{feff}name = 'kit'\r\n").ok("list --from pack").says("kit has 1 skill");
+    s.write("pack/pack.toml", b"name = 'kit'\nauthor = 'Ren\xe9'\n").refuses(INSTALL, 2).says("line 2 is not UTF-8");
 }

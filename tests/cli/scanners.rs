@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use skillpack::lint::{self, Profile};
+use skillpack::pack::text::{Edit, Encoding};
 use skillpack::pack::{File, Pack, PackPath, Tree, repair, text, yaml};
 use skillpack::render::{self, Layout, Options, Selection};
 use skillpack::report::diagnostics::{self, Shown};
@@ -62,6 +63,14 @@ const PIECES: &[&str] = &[
     "/home/",
 ];
 
+const ENCODINGS: &[Encoding] = &[Encoding::Utf8, Encoding::Utf8Bom, Encoding::Utf16Le, Encoding::Utf16Be];
+const NAMES: &[&str] = &[".", "..", "..", "...", "a", "y", "a\\b"];
+
+/// Whole characters, parts of them, and bytes that are never UTF-8.
+fn bytes() -> impl Strategy<Value = Vec<u8>> {
+    prop::collection::vec(prop::sample::select(b"a\xc3\xa9\xe8\xaa\x9e\xf0\x9f\xff".to_vec()), 0..10)
+}
+
 fn document() -> impl Strategy<Value = String> {
     let part = || prop::collection::vec(prop::sample::select(PIECES), 0..14).prop_map(|pieces| pieces.concat());
     (part(), part(), 0..3).prop_map(|(head, body, form)| match form {
@@ -84,7 +93,7 @@ proptest! {
         let found = lint::check(&pack, &Profile::default(), &[PackPath::root()]).unwrap().diagnostics;
         prop_assert!(found.iter().all(|one| one.line <= document.split('\n').count()));
         diagnostics::text(&found.into_iter().map(|found| Shown { path: "x".into(), found }).collect::<Vec<_>>(), true);
-        let options = Options { layout: if bundle { Layout::Bundle } else { Layout::Flat }, targets: &[], hide_payload_skills: false };
+        let options = Options { layout: if bundle { Layout::Bundle } else { Layout::Flat }, targets: &[], hide_payload_skills: false, use_home: false };
         let rendered = render::render(&pack, &Selection::default().choose(&pack).unwrap(), &options);
         prop_assert_eq!(rendered.is_ok(), pack.skills[0].loaded.is_ok());
         lint::fix::fix(pack, &Profile::default(), &[PackPath::root()]).unwrap();
@@ -103,14 +112,36 @@ proptest! {
     }
 
     #[test]
-    fn decoding_loses_no_byte(bytes in prop::collection::vec(any::<u8>(), 0..40)) {
+    fn text_in_each_encoding_decodes_to_itself_and_back(words in "[a-zé語😀\r\n]{0,12}", encoding in prop::sample::select(ENCODINGS)) {
+        let bytes = encoding.encode(&words);
         let decoded = text::decode(&bytes);
-        prop_assert!(decoded.encoding.encode(&decoded.text).ends_with(&bytes));
+        prop_assert_eq!((&*decoded.text, decoded.encoding), (&*words, encoding));
+        let edited = text::apply_to_bytes(&bytes, &[Edit::new(words.len()..words.len(), "é")]);
+        prop_assert_eq!(edited, encoding.encode(&format!("{words}é")));
     }
 
     #[test]
-    fn a_joined_path_never_climbs(written in "([.]{1,3}|a|/|\\\\){0,8}") {
-        let joined = PackPath::root().child("x/y").join(&written);
-        prop_assert!(joined.is_none_or(|path| path.is_root() || PackPath::new(&path).is_some()));
+    fn an_edit_keeps_the_bytes_that_do_not_decode(before in bytes(), after in bytes(), has_mark: bool) {
+        let mark: &[u8] = if has_mark { b"\xef\xbb\xbf." } else { b"." };
+        let file = |middle: &str| [mark, &before, middle.as_bytes(), &after].concat();
+        let at = text::decode(&file("old")).text.find("old").unwrap();
+        prop_assert_eq!(text::apply_to_bytes(&file("old"), &[Edit::new(at..at + 3, "newer")]), file("newer"));
+    }
+
+    #[test]
+    fn a_joined_path_is_where_the_names_lead_and_never_climbs(names in prop::collection::vec(prop::sample::select(NAMES), 0..7)) {
+        let mut expected = Some(vec!["x", "y"]);
+        for &name in &names {
+            expected = expected.and_then(|mut folders| match name {
+                "." => Some(folders),
+                ".." => folders.pop().map(|_| folders),
+                "a\\b" => None,
+                _ => Some([folders, vec![name]].concat()),
+            });
+        }
+        let start = PackPath::root().child("x/y");
+        let joined = start.join(&names.join("/"));
+        prop_assert_eq!(joined.as_deref().map(str::to_owned), expected.map(|folders| folders.join("/")));
+        prop_assert_eq!(joined.as_ref().and_then(|path| start.join(&path.seen_from(&start))), joined);
     }
 }

@@ -78,9 +78,9 @@ fn each_limit_is_named() {
         assert!(!s.exists("project"));
     };
     refused(&|s| sparse(s, "pack/skills/demo/SKILL.md", (4 << 20) + 1), "4 MiB");
-    refused(&|s| sparse(s, "pack/big", (64 << 20) + 1), "64 MiB");
-    refused(&|s| (0..33).for_each(|n| sparse(s, &format!("pack/big{n}"), 64 << 20)), "2 GiB");
-    refused(&|s| _ = s.write(&format!("pack/{}file", "d/".repeat(32)), ""), "32 for the depth");
+    refused(&|s| sparse(s, "pack/skills/demo/big", (64 << 20) + 1), "64 MiB");
+    refused(&|s| (0..33).for_each(|n| sparse(s, &format!("pack/skills/demo/big{n}"), 64 << 20)), "2 GiB");
+    refused(&|s| _ = s.write(&format!("pack/skills/demo/{}file", "d/".repeat(32)), ""), "32 for the depth");
     // Each level shows the one below it ten times.
     refused(
         &|s| {
