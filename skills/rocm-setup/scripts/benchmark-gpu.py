@@ -5,12 +5,12 @@ from __future__ import annotations
 
 import argparse
 import sys
+from pathlib import Path
 from typing import Any
 
 sys.dont_write_bytecode = True
-import rocmsetup  # noqa: F401  (puts amdkernel on the path)
+sys.path += [str(Path(__file__).resolve().parent), str(Path(__file__).resolve().parent / "../../../scripts")]
 
-# isort: split
 from amdkernel import cli
 from rocmsetup import options, rates, topology, torch_probe
 from rocmsetup.fallback import why_not_the_cpu
@@ -78,7 +78,14 @@ def measure(torch: Any, index: int | None, arguments: argparse.Namespace) -> dic
     dtypes = arguments.dtype or (DTYPES[:1] if index is None else DTYPES)
     measured = [bench.copy(), *(bench.gemm(dtype, arguments.size) for dtype in dtypes)]
     device = "cpu" if index is None else f"cuda:{index}"
-    return {"device": device, "name": name, "product": product and product.name, "rates": measured}
+    result = {"device": device, "name": name, "product": product and product.name, "rates": measured}
+    return {**result, "performance_levels": performance_levels() if index is not None else []}
+
+
+def performance_levels() -> list[str]:
+    """Those of all the machine's cards, since PyTorch's numbers are not the driver's."""
+    system = System()
+    return sorted({topology.performance_level(system, card) for card in topology.amd_cards(system)} - {""})
 
 
 def render(result: dict[str, Any]) -> str:
@@ -91,6 +98,10 @@ def render(result: dict[str, Any]) -> str:
         if rate.peak:
             line += f"  {rate.share:.0%} of {rate.peak:,.0f}"
         lines.append(f"{line}  {rate.verdict}" + (f": {rate.detail}" if rate.detail else ""))
+    if fixed := [level for level in result["performance_levels"] if level != "auto"]:
+        lines.append(
+            f"  note: a card's clocks are fixed ({', '.join(fixed)}); the peaks assume the boost clock"
+        )
     return "\n".join(lines)
 
 

@@ -7,11 +7,11 @@ import argparse
 import re
 import shlex
 import sys
+from pathlib import Path
 
 sys.dont_write_bytecode = True
-import rocmsetup  # noqa: F401  (puts amdkernel on the path)
+sys.path += [str(Path(__file__).resolve().parent), str(Path(__file__).resolve().parent / "../../../scripts")]
 
-# isort: split
 from amdkernel import cli
 from rocmsetup import containers, options
 from rocmsetup.system import System

@@ -11,9 +11,8 @@ import sys
 from pathlib import Path
 
 sys.dont_write_bytecode = True
-import rocmsetup  # noqa: F401  (puts amdkernel on the path)
+sys.path += [str(Path(__file__).resolve().parent), str(Path(__file__).resolve().parent / "../../../scripts")]
 
-# isort: split
 from amdkernel import cli
 from rocmsetup import installations, options, topology
 from rocmsetup.installations import Installation

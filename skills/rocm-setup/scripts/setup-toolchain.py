@@ -16,16 +16,14 @@ import argparse
 import json
 import os
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
 sys.dont_write_bytecode = True
-import rocmsetup  # noqa: F401  (puts amdkernel on the path)
+sys.path += [str(Path(__file__).resolve().parent), str(Path(__file__).resolve().parent / "../../../scripts")]
 
-# isort: split
-from amdkernel import cli
+from amdkernel import cli, processes
 from rocmsetup.toolchain import OVERRIDES, SetupError, Toolchain, default_pins, headers, say, user_cache
 from rocmsetup.toolchain.install import set_up
 
@@ -88,22 +86,23 @@ def become(command: list[str], toolchain: Toolchain) -> None:
 
 def first_verdict(toolchain: Toolchain) -> str:
     """The HIP template is known to be right, so any other verdict means that the toolchain is broken."""
-    scripts = Path(cli.__file__).resolve().parents[1]
+    scripts = processes.SHARED_SCRIPTS
     templates = scripts.parent / "templates"
-    command = [toolchain.python, scripts / "verify_correctness.py", "--json", "--quick", "--device", "cpu"]
+    command: list[str | Path] = [
+        toolchain.python,
+        scripts / "verify_correctness.py",
+        "--json",
+        "--quick",
+        "--device",
+        "cpu",
+    ]
     command += ["--task", templates / "task_template.py", "--kernel", templates / "hip_kernel_template.cpp"]
     say("verifying the HIP template")
-    done = subprocess.run(
-        [str(word) for word in command],
-        env=toolchain.environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    done = processes.run_tool(command, toolchain.environment())
     if done.returncode:
+        said = (done.stderr or done.stdout).strip()
         raise cli.CouldNotRunError(
-            f"the toolchain is installed, but it cannot verify the HIP template:\n{done.stderr or done.stdout}\n"
+            f"the toolchain is installed, but it cannot verify the HIP template:\n{said}\n"
             f"Delete {toolchain.home} to install it afresh."
         )
     result: dict[str, Any] = json.loads(done.stdout)

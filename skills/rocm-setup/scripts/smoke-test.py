@@ -10,16 +10,14 @@ from pathlib import Path
 from typing import Any
 
 sys.dont_write_bytecode = True
-import rocmsetup  # noqa: F401  (puts amdkernel on the path)
+sys.path += [str(Path(__file__).resolve().parent), str(Path(__file__).resolve().parent / "../../../scripts")]
 
-# isort: split
-from amdkernel import cli
-from rocmsetup import options, witnesses
+from amdkernel import cli, processes
+from rocmsetup import cross_checks, options
 from rocmsetup.fallback import why_not_the_cpu
 from rocmsetup.system import System, ask
 
 PARALLEL_DEVICES = 4
-_CHILD = "import sys; sys.path[0] = sys.argv.pop(1); from rocmsetup.smoke import main; main()"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -30,7 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    torch = witnesses.ask_torch(sys.executable, arguments.timeout)
+    torch = cross_checks.ask_torch(sys.executable, arguments.timeout)
     if torch.version is None:
         raise cli.CouldNotRunError(
             f"{sys.executable} cannot import PyTorch ({torch.error}); run check-rocm.sh"
@@ -65,9 +63,11 @@ def main(arguments: argparse.Namespace) -> int:
 
 def test(device: str, timeout: int) -> dict[str, Any]:
     """A step is announced before it runs, so a crash or a hang is charged to the right one."""
-    answer = ask([sys.executable, "-B", "-c", _CHILD, str(Path(__file__).resolve().parent), device], timeout)
-    steps = {record["step"]: record for record in witnesses.records(answer)}
-    if answer.code != 0 or not steps:
+    answer = ask(
+        processes.python_command("rocmsetup.smoke", device, folder=Path(__file__).resolve().parent), timeout
+    )
+    steps = {record["step"]: record for record in cross_checks.records(answer)}
+    if answer.returncode != 0 or not steps:
         last = next(reversed(steps), "start")
         name = "exit" if "passed" in steps.get(last, {}) else last
         steps[name] = {"step": name}

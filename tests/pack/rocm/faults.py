@@ -14,6 +14,7 @@ from rocm.simulated import (
     RX6600,
     RX7900XTX,
     RX9070,
+    STRIX_HALO,
 )
 
 
@@ -90,7 +91,9 @@ ACCESS = {
 }
 
 DRIVER = {
-    "no card": Fault(lambda m: m.unload().remove("sys/bus"), "error:no-amd-gpu", (), DRIVER_ADVICE),
+    "no card": Fault(
+        lambda m: m.unload().remove("sys/bus"), "error:no-amd-gpu", ("setup-toolchain.py",), DRIVER_ADVICE
+    ),
     "only an AMD sound device": Fault(
         lambda m: m.unload().pci(0, **{"class": "0x040300"}), "error:no-amd-gpu"
     ),
@@ -322,4 +325,103 @@ TOOLKIT = {
     ),
 }
 
-FAULTS = ACCESS | DRIVER | CONTAINERS | VARIABLES | PYTORCH | TOOLKIT
+NO_NMS = "raise RuntimeError('operator torchvision::nms does not exist')"
+
+
+def failing_import(message):
+    return lambda m: m.torch(on_import=f"raise ImportError({message!r})")
+
+
+def strix_halo(machine, **files):
+    return machine.gpus(STRIX_HALO).pci(0, **files)
+
+
+def little_memory(machine):
+    bank = f"heap_type 1\nsize_in_bytes {31 << 29}"
+    return strix_halo(machine, mem_info_vram_total=96 << 30).write(f"{NODES}/1/mem_banks/0/properties", bank)
+
+
+LOADER = {
+    "an executable stack": Fault(
+        failing_import("libamdhip64.so: cannot enable executable stack as shared object requires"),
+        "error:torch-import-fails",
+        ("glibc 2.41",),
+        ("LD_LIBRARY_PATH",),
+    ),
+    "conda's libstdc++": Fault(
+        failing_import("/conda/lib/libstdc++.so.6: version `GLIBCXX_3.4.30' not found"),
+        "error:torch-import-fails",
+        ("libstdcxx-ng",),
+    ),
+    "a system library": Fault(
+        failing_import("libnuma.so.1: cannot open shared object file: No such file or directory"),
+        "error:torch-import-fails",
+        ("cannot find libnuma.so.1",),
+        ("uninstall",),
+    ),
+    "torchvision for CUDA": Fault(
+        lambda m: m.package("torchvision", NO_NMS, b"libcudart.so.12"),
+        "error:companion-cuda-build",
+        ("libcudart.so.12", "install torch torchvision --index-url"),
+    ),
+    "torchvision for another PyTorch": Fault(
+        lambda m: m.package("torchvision", NO_NMS), "error:companion-import-fails", ("not the ROCm build",)
+    ),
+    "torchaudio crashes": Fault(
+        lambda m: m.package("torchaudio", "import os; os.kill(os.getpid(), 9)"),
+        "error:companion-import-fails",
+        ("signal 9",),
+    ),
+    "vLLM for CUDA": Fault(
+        lambda m: m.package("vllm", "1 / 0", b"libc10_cuda.so"), "warning:companion-cuda-build"
+    ),
+    "no kernels where rocBLAS is sent": Fault(
+        lambda m: m.set(ROCBLAS_TENSILE_LIBPATH="/opt/gone"), "warning:library-path-wrong"
+    ),
+}
+
+RUNNING = {
+    "a container with no home": Fault(
+        lambda m: m.container().write("opt/home/file").chmod("opt/home", 0o555).set(HOME="/opt/home"),
+        "warning:cache-unwritable",
+        ("export MIOPEN_USER_DB_PATH=",),
+    ),
+    "a cache that sudo made": Fault(
+        lambda m: m.write("opt/home/.triton/x").chmod("opt/home/.triton", 0o555).set(HOME="/opt/home"),
+        "warning:cache-unwritable",
+        ("TRITON_CACHE_DIR",),
+        ("MIOPEN_USER_DB_PATH",),
+    ),
+    "Strix Halo on an old kernel": Fault(little_memory, "warning:apu-memory-hidden", ("6.16.9", "15.5 GiB")),
+    "MES 0x83": Fault(
+        lambda m: strix_halo(m, **{"fw_version/mes_fw_version": "0x00000083"}),
+        "error:mes-firmware",
+        ("0x83",),
+    ),
+    "clocks held low": Fault(
+        lambda m: m.pci(0, power_dpm_force_performance_level="low"), "warning:clocks-held-low"
+    ),
+    "legacy IPC on the kernel's own driver": Fault(
+        lambda m: (
+            eight(m).container().remove("sys/module/amdgpu/version").set(HSA_ENABLE_IPC_MODE_LEGACY="1")
+        ),
+        "warning:ipc-legacy-mode",
+        ("export HSA_ENABLE_IPC_MODE_LEGACY=0",),
+    ),
+    "legacy IPC on AMD's driver": Fault(
+        lambda m: eight(m).container().set(HSA_ENABLE_IPC_MODE_LEGACY="1"), "note:ipc-legacy-mode"
+    ),
+    "another cluster's interface": Fault(
+        lambda m: m.write("sys/class/net/eno1/mtu").set(NCCL_SOCKET_IFNAME="ib,eth0"),
+        "warning:rccl-interface-missing",
+        ("eno1",),
+    ),
+    "RDMA with little locked memory": Fault(
+        lambda m: m.write("dev/infiniband/uverbs0").write(
+            "proc/self/limits", "Max locked memory  65536  65536"
+        ),
+        "warning:memlock-small",
+    ),
+}
+
+FAULTS = LOADER | RUNNING | ACCESS | DRIVER | CONTAINERS | VARIABLES | PYTORCH | TOOLKIT

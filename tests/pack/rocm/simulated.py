@@ -1,7 +1,7 @@
 """A machine made of files, and an ordinary user to run the scripts on it.
 
 The kernel decides each access for real. When the suite is root, the user is another uid with real groups.
-Otherwise no file can be given away, so a node is denied through its owner bits and `id` is a stand-in.
+Otherwise no file can be given away, so a node is denied through its owner bits and `id` is a fake.
 """
 
 import json
@@ -33,6 +33,7 @@ class Card:
 
 MI300X = Card(90402, 0x74A1, 304, 192)
 MI355X = Card(90500, 0x75A3, 256, 288)
+MI308X = Card(90402, 0x74A2, 80, 192)
 MI210 = Card(90010, 0x740F, 104, 64)
 MI100 = Card(90008, 0x738C, 120, 32)
 RX7900XTX = Card(110000, 0x744C, 96, 24, 0xC8)
@@ -99,6 +100,10 @@ class Machine:
         for path in (self.root / pattern for pattern in patterns):
             if path.is_symlink():
                 path.unlink()
+        return self
+
+    def chmod(self, path, mode):
+        (self.root / path).chmod(mode)
         return self
 
     def set(self, **variables):
@@ -208,6 +213,14 @@ class Machine:
         values |= {"name": "AMD Instinct MI300X", "on_import": "", "on_start": "pass"}
         (self.folder / "site").mkdir(exist_ok=True)
         (self.folder / "site/torch.py").write_text(TORCH.format(**values | changes))
+        return self
+
+    def package(self, name, code="", library=None):
+        """A package beside PyTorch. `library` is the content of its compiled part."""
+        (self.folder / "site" / name).mkdir()
+        (self.folder / "site" / name / "__init__.py").write_text(code)
+        if library:
+            (self.folder / "site" / name / "_C.so").write_bytes(b"\x7fELF\0" + library + b"\0")
         return self
 
     def no_torch(self):

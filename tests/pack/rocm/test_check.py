@@ -8,7 +8,7 @@ import struct
 import pytest
 
 from rocm import simulated as sim
-from rocm.faults import FAULTS, eight
+from rocm.faults import FAULTS, eight, little_memory, strix_halo
 
 EXIT_CODES = {"note": 0, "warning": 1, "error": 2}
 
@@ -50,6 +50,16 @@ HEALTHY = {
     "an older GCC with no headers": lambda m: m.gcc(9, headers=False).write(
         "usr/lib/gcc/x86_64-linux-gnu/15/x"
     ),
+    "companions for ROCm": lambda m: m.package(
+        "torchvision", "__version__ = '0.26+rocm7.2'", b"libamdhip64.so"
+    ),
+    "good MES firmware": lambda m: strix_halo(m, **{"fw_version/mes_fw_version": "0x00000086"}),
+    "a small heap on a new kernel": lambda m: little_memory(m).write("proc/sys/kernel/osrelease", "6.18.4"),
+    "legacy IPC with one GPU": lambda m: m.set(HSA_ENABLE_IPC_MODE_LEGACY="1"),
+    "interfaces by prefix": lambda m: m.write("sys/class/net/eth0/mtu").set(
+        NCCL_SOCKET_IFNAME="ib,eth", GLOO_SOCKET_IFNAME="eth0"
+    ),
+    "fixed clocks": lambda m: m.pci(0, power_dpm_force_performance_level="perf_determinism"),
     "a PyTorch that chatters": lambda m: m.torch(on_import="print('{banner', end='')"),
 }
 
@@ -77,6 +87,12 @@ def test_a_healthy_machine_raises_nothing(machine, name):
     code, report = machine.json("check-rocm.sh")
     assert (code, report["status"], report["findings"]) == (0, "healthy", [])
     assert report["facts"]["pytorch"].startswith("2.11.0")
+    assert any("smoke-test.py" in subject for subject in report["not_checked"])
+
+
+def test_partitions_are_counted_by_card(machine):
+    facts = machine.gpus(*[sim.MI300X] * 8, partitions=4).json("check-rocm.sh")[1]["facts"]
+    assert facts["gpus"] == "8 x MI300X (gfx942) QPX in 4 partitions each"
 
 
 def test_the_text_leads_with_the_cause_and_nothing_is_written(machine):
@@ -94,7 +110,7 @@ def test_the_text_leads_with_the_cause_and_nothing_is_written(machine):
 
 
 @pytest.mark.parametrize("name", ["a space in a mask", "the integrated GPU first", "two roots in use"])
-def test_the_printed_mend_mends(machine, name):
+def test_the_printed_fix_works(machine, name):
     FAULTS[name].change(machine)
     first = machine.json("check-rocm.sh")[1]["findings"][0]
     script = "\n".join([*first["mend"], 'bash "$0" --json --root "$1"'])

@@ -5,16 +5,17 @@ import shlex
 
 import pytest
 
-import rocmsetup  # noqa: F401
 from amdkernel import hardware
+from pagecheck import troubleshooting
 from rocm.faults import FAULTS
 from rocmsetup import masks, targets
+from rocmsetup.checks import catalogue
 from rocmsetup.checks.pytorch import WHEEL_INDEX
 from rocmsetup.system import numbers_in
 from rocmsetup.topology import Device
 
 # In bash `report SEVERITY some-id "..`; in Python the id follows the severity in a Finding.
-REPORTED = re.compile(r'\breport \S+ ([a-z-]+) "|Finding\(\s*[^,]+,\s*"([a-z-]+)"')
+REPORTED = re.compile(r'\breport \S+ ([a-z-]+) "|(?:Finding|known)\(\s*[^,]+,\s*"([a-z-]+)"')
 
 
 @pytest.fixture(scope="module")
@@ -33,17 +34,20 @@ def rows(text, heading):
     ]
 
 
-def test_every_finding_is_tested_and_documented(repo, page):
+def test_every_finding_is_tested_and_in_the_catalogue(repo):
     files = [
         path for path in (repo / "skills/rocm-setup/scripts").rglob("*") if path.suffix in (".py", ".sh")
     ]
     reported = {"".join(match) for path in files for match in REPORTED.findall(path.read_text())}
     tested = {name.partition(":")[2] for fault in FAULTS.values() for name in fault.findings.split()}
-    assert reported == tested
-    assert sorted(row[0] for row in rows(page("troubleshooting"), "Id")) == sorted(reported)
-    named = re.findall(r"`([a-z]+(?:-[a-z]+)+)`", page("troubleshooting").partition("## Device access")[0])
-    assert set(named) <= reported
-    assert f"{len(reported)} findings" in (repo / "docs/amd/rocm.md").read_text()
+    assert reported - tested == {"cache-full"}  # test_logs.py has it
+    checked = {cause.id for cause in catalogue.causes().values() if cause.checked}
+    assert checked - {"message-unknown", "message-unexplained"} == reported
+
+
+def test_the_troubleshooting_page_is_current(page):
+    text = page("troubleshooting")
+    assert troubleshooting.updated(text) == text, "run tools/write-troubleshooting"
 
 
 def test_the_gpu_tables_match_the_data(page):
@@ -54,7 +58,7 @@ def test_the_gpu_tables_match_the_data(page):
         target: min((row[3] for row in listed if row[1] == target), key=numbers_in)
         for _, target, _ in products
     }
-    assert earliest == targets.EARLIEST_ROCM
+    assert earliest == {name: target.first_rocm for name, target in hardware.TARGETS.items()}
     for _, target, integrated in rows(page("supported-gpus"), "GPU"):
         assert targets.is_integrated(target) == (integrated == "yes")
 

@@ -16,7 +16,7 @@ check_driver() {
     elif ((in_container)); then
         report error container-host-driver "The host has not loaded the amdgpu driver." \
             "AMD GPU at ${cards[*]}; no /sys/module/amdgpu; this is a container" \
-            "# Run this check on the host. A container shares the host's kernel and cannot mend it."
+            "# Run this check on the host. A container shares the host's kernel and cannot fix it."
     else
         check_passthrough || explain_unloaded_driver
     fi
@@ -47,7 +47,8 @@ report_no_card() {
             "no PCI display or accelerator device from vendor 0x1002" \
             "$(lines "# Expected one? On a cluster, ask for a GPU node; in a virtual machine, pass the card through;" \
                 "# otherwise check its seating and power, and enable Above 4G Decoding in the firmware." \
-                "# Without one, code still compiles for AMD targets and runs on the CPU.")"
+                "# To compile AMD kernels and verify them on the CPU instead, this sets up the tools with no root:" \
+                "python3 ${here@Q}/setup-toolchain.py")"
     fi
 }
 
@@ -106,7 +107,7 @@ explain_idle_cards() {
     report "$severity" gpu-not-started "The driver is loaded but has not started ${*:-any GPU}." \
         "the compute topology lists $gpu_count GPUs; the PCI bus has ${#cards[@]}" \
         "$(lines "# The kernel log says why. Usually the driver or its firmware files are older than the card." \
-            "sudo dmesg | grep -iE 'amdgpu|kfd'" "# Then see Kernel log in references/setup/troubleshooting.md")"
+            "sudo dmesg | grep -iE 'amdgpu|kfd'" "# Save that output, and run this check again with --log FILE.")"
 }
 
 explain_unloaded_driver() {

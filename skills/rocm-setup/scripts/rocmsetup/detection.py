@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from rocmsetup import masks, topology, witnesses
+from rocmsetup import cross_checks, masks, topology
+from rocmsetup.cross_checks import Sighting, Torch
 from rocmsetup.installations import find_installations
 from rocmsetup.system import System
 from rocmsetup.topology import Device
-from rocmsetup.witnesses import Sighting, Torch
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ def detect(system: System, environment: Mapping[str, str], timeout: float, with_
     tools = os.pathsep.join(str(system.locate(rocm.path / "bin")) for rocm in installations if system.is_live)
     needs_rocminfo = not amd or not all(device.product for device in amd)
     with ThreadPoolExecutor() as pool:
-        torch_job = pool.submit(witnesses.ask_torch, sys.executable, timeout) if with_torch else None
-        nvidia_job = pool.submit(witnesses.ask_nvidia_smi, timeout)
-        rocminfo = witnesses.ask_rocminfo(timeout, tools) if needs_rocminfo else Sighting()
+        torch_job = pool.submit(cross_checks.ask_torch, sys.executable, timeout) if with_torch else None
+        nvidia_job = pool.submit(cross_checks.ask_nvidia_smi, timeout)
+        rocminfo = cross_checks.ask_rocminfo(timeout, tools) if needs_rocminfo else Sighting()
         nvidia = nvidia_job.result()
         torch = torch_job.result() if torch_job else Torch(sys.executable, missing=True)
 

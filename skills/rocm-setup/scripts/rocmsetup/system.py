@@ -5,13 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import signal
-import subprocess
-import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
+from amdkernel import processes
 from amdkernel.cli import CouldNotRunError
 from amdkernel.text import decode
 
@@ -81,43 +79,14 @@ class System:
         return inside if is_systems or os.path.lexists(inside) else path
 
 
-@dataclass(frozen=True)
-class Answer:
-    """What a tool printed. `code` is None when it was stopped at its time limit."""
-
-    code: int | None
-    output: str
-    errors: str
-
-    @property
-    def failure(self) -> str:
-        if self.code is None:
-            return "it did not answer in time"
-        said = (self.errors.strip() or (self.output.strip() if self.code > 0 else "")).splitlines()[-1:]
-        ending = f"killed by signal {-self.code}" if self.code < 0 else f"exit status {self.code}"
-        return ": ".join([ending, *said])
+def ask(command: Sequence[str], timeout: float) -> processes.Finished:
+    """Run a vendor's tool, whose output is coloured even in a pipe."""
+    done = processes.run(command, timeout=timeout)
+    return replace(done, stdout=without_colours(done.stdout), stderr=without_colours(done.stderr))
 
 
-def ask(command: Sequence[str], timeout: float) -> Answer:
-    """Files take the output, because a process stuck in the driver survives a kill and holds a pipe open."""
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        try:
-            process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors, start_new_session=True
-            )
-        except OSError as error:
-            return Answer(127, "", f"cannot start {command[0]}: {error.strerror}")
-        try:
-            code = process.wait(timeout)
-        except subprocess.TimeoutExpired:
-            code = None
-        finally:
-            if process.returncode is None:
-                with contextlib.suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        output.seek(0)
-        errors.seek(0)
-        return Answer(code, _COLOUR.sub("", decode(output.read())), _COLOUR.sub("", decode(errors.read())))
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def numbers_in(text: str) -> tuple[int, ...]:

@@ -7,15 +7,6 @@ from collections.abc import Iterable
 
 Version = tuple[int, int, int]
 
-# The first ROCm that AMD lists as supporting a card of each target.
-EARLIEST_ROCM = {
-    "gfx908": "4.0",
-    "gfx90a": "5.0",
-    "gfx942": "6.0",
-    "gfx950": "7.0",
-    "gfx1100": "5.7",
-    "gfx1201": "6.4.1",
-}
 _INTEGRATED = re.compile(r"gfx(90[29c]|1013|103[3567]|1103|115.)")
 _GENERIC = {
     "gfx9-generic": r"gfx90[02469c]",

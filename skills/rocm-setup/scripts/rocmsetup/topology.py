@@ -57,6 +57,11 @@ def amd_cards(system: System) -> list[str]:
     return [card.name for card in cards if system.text(card / "class").startswith(("0x03", "0x12"))]
 
 
+def performance_level(system: System, card: str) -> str:
+    """It is "auto" unless someone has fixed the clocks; empty where the driver does not say."""
+    return system.text(PCI / card / "power_dpm_force_performance_level")
+
+
 def _device(system: System, node: Path, values: dict[str, int]) -> Device:
     version = values.get("gfx_target_version", 0)
     arch = targets.target_name((version // 10000, version // 100 % 100, version % 100))

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rocmsetup import masks
+from rocmsetup.checks import catalogue
+from rocmsetup.cross_checks import Torch
 from rocmsetup.installations import Installation
 from rocmsetup.system import System
 from rocmsetup.topology import Device
-from rocmsetup.witnesses import Torch
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,14 @@ class Finding:
     id: str
     summary: str
     evidence: Sequence[str]
-    mend: Sequence[str]  # shell commands, and comments for the rest
+    fix: Sequence[str]  # shell commands, and comments for the rest
+    cause: str | None = None  # the entry of causes.ini that explains it, when that is not its own
+
+
+def known(severity: str, id: str, evidence: Sequence[str]) -> Finding:
+    """A finding whose wording and fix are those of causes.ini."""
+    cause = catalogue.causes()[id]
+    return Finding(severity, id, cause.why, evidence, cause.shell_lines)
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ def check(machine: Machine) -> Iterator[Finding]:
             yield Finding("error", "override-wrong", summary, evidence, unset)
         else:
             summary = f"This {arch} runs {posing_as} code through {variable}, an unsupported workaround."
-            mend = [f"# Keep it until you have a build for {arch}."]
-            yield Finding("note", "override-workaround", summary, evidence, mend)
+            fix = [f"# Keep it until you have a build for {arch}."]
+            yield Finding("note", "override-workaround", summary, evidence, fix)
 
 
 def effective_target(machine: Machine, device: Device) -> str:

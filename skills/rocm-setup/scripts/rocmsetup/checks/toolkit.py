@@ -7,10 +7,11 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from amdkernel import hardware
 from amdkernel.cli import CouldNotRunError
-from rocmsetup import installations, targets
+from rocmsetup import installations
 from rocmsetup.checks import override
-from rocmsetup.checks.findings import Finding, Machine
+from rocmsetup.checks.findings import Finding, Machine, known
 from rocmsetup.installations import ROOT_VARIABLES, Installation
 from rocmsetup.system import numbers_in
 
@@ -19,6 +20,7 @@ _GUIDE = "references/setup/installing.md"
 
 def check(machine: Machine) -> Iterator[Finding]:
     yield from _dead_variables(machine)
+    yield from _kernel_folders(machine)
     if machine.installations:
         rocm = machine.installations[0]
         yield from _too_old(machine, rocm)
@@ -30,8 +32,8 @@ def check(machine: Machine) -> Iterator[Finding]:
         evidence = [
             "none in ROCM_PATH, on PATH, in Python's packages, or under /opt, /usr or the home folder"
         ]
-        mend = [f"# If it is elsewhere, set ROCM_PATH. Otherwise install AMD's packages: {_GUIDE}"]
-        yield Finding("warning", "rocm-missing", summary, evidence, mend)
+        fix = [f"# If it is elsewhere, set ROCM_PATH. Otherwise install AMD's packages: {_GUIDE}"]
+        yield Finding("warning", "rocm-missing", summary, evidence, fix)
     yield from _host_headers(machine)
 
 
@@ -51,14 +53,20 @@ def _dead_variables(machine: Machine) -> Iterator[Finding]:
         yield Finding("warning", "rocm-path-wrong", summary, evidence, [f"unset {' '.join(dead)}"])
 
 
+def _kernel_folders(machine: Machine) -> Iterator[Finding]:
+    named = filter(machine.environment.get, ("ROCBLAS_TENSILE_LIBPATH", "HIPBLASLT_TENSILE_LIBPATH"))
+    if empty := [name for name in named if not machine.system.children(machine.environment[name])]:
+        yield known("warning", "library-path-wrong", [machine.setting(name) for name in empty])
+
+
 def _too_old(machine: Machine, rocm: Installation) -> Iterator[Finding]:
-    for arch in sorted({device.arch for device in machine.workers} & targets.EARLIEST_ROCM.keys()):
-        earliest = targets.EARLIEST_ROCM[arch]
+    for arch in sorted({device.arch for device in machine.workers} & hardware.TARGETS.keys()):
+        earliest = hardware.TARGETS[arch].first_rocm
         if rocm.version and numbers_in(rocm.version) < numbers_in(earliest):
             torch_works = machine.torch and machine.torch.hip and machine.torch.count
             summary = f"{arch} needs ROCm {earliest} or later, and this is {rocm.version}."
-            mend = [f"# Upgrade it: {_GUIDE}"]
-            yield Finding("warning" if torch_works else "error", "rocm-too-old", summary, [rocm.label], mend)
+            fix = [f"# Upgrade it: {_GUIDE}"]
+            yield Finding("warning" if torch_works else "error", "rocm-too-old", summary, [rocm.label], fix)
 
 
 def _device_wheels(machine: Machine, rocm: Installation) -> Iterator[Finding]:
@@ -71,9 +79,9 @@ def _device_wheels(machine: Machine, rocm: Installation) -> Iterator[Finding]:
     for target in sorted({override.effective_target(machine, device) for device in machine.workers}):
         if have and not any(name.startswith(target) for name in have):
             summary = f"ROCm's wheels are installed without the device package for {target}."
-            mend = [f"# From the same index, install rocm[device-{target}] or torch[device-{target}]."]
+            fix = [f"# From the same index, install rocm[device-{target}] or torch[device-{target}]."]
             yield Finding(
-                "error", "rocm-device-wheel-missing", summary, [f"installed: {' '.join(have)}"], mend
+                "error", "rocm-device-wheel-missing", summary, [f"installed: {' '.join(have)}"], fix
             )
 
 
@@ -119,12 +127,12 @@ def _device_libraries(rocm: Installation) -> Iterator[Finding]:
         summary = (
             "ROCm's compiler has no device libraries, so it stops with 'cannot find ROCm device library'."
         )
-        mend = [
+        fix = [
             "# With ROCm 7.2 or earlier from packages; otherwise reinstall it:",
             "sudo apt install rocm-device-libs",
         ]
         yield Finding(
-            "warning", "device-libs-missing", summary, [f"no amdgcn/bitcode under {rocm.path}"], mend
+            "warning", "device-libs-missing", summary, [f"no amdgcn/bitcode under {rocm.path}"], fix
         )
 
 
@@ -138,7 +146,7 @@ def _host_headers(machine: Machine) -> Iterator[Finding]:
     newest = max(folders, key=lambda folder: numbers_in(folder.name), default=None)
     if newest and not system.exists(header := f"/usr/include/c++/{newest.name}/cmath"):
         summary = f"GCC {newest.name} has no C++ headers, so HIP code fails with \"'cmath' file not found\"."
-        mend = [f"sudo apt install libstdc++-{numbers_in(newest.name)[0]}-dev"]
+        fix = [f"sudo apt install libstdc++-{numbers_in(newest.name)[0]}-dev"]
         yield Finding(
-            "warning", "host-headers-missing", summary, [f"{newest} is the newest; no {header}"], mend
+            "warning", "host-headers-missing", summary, [f"{newest} is the newest; no {header}"], fix
         )

@@ -31,28 +31,28 @@ def _small_bar(machine: Machine, cards: list[str]) -> Iterator[Finding]:
             evidence.append(f"{card}: the CPU can address {window >> 20} MiB of {total >> 20}")
     if evidence:
         summary = "The GPU's memory window is small, which rules out direct copies between GPUs over PCIe."
-        mend = [
+        fix = [
             "# In the firmware, enable Above 4G Decoding and Resizable BAR, and disable CSM (legacy boot)."
         ]
-        yield Finding("warning" if len(cards) > 1 else "note", "small-bar", summary, evidence, mend)
+        yield Finding("warning" if len(cards) > 1 else "note", "small-bar", summary, evidence, fix)
 
 
 def _iommu(machine: Machine, cards: list[str]) -> Iterator[Finding]:
     mode = machine.system.text(PCI / cards[0] / "iommu_group/type")
     if mode.startswith("DMA"):
         summary = "The IOMMU translates the GPUs' addresses, which can hang jobs that use several."
-        mend = [
+        fix = [
             "# On the host, add iommu=pt to GRUB_CMDLINE_LINUX in /etc/default/grub, run this, and reboot:"
         ]
         evidence = [f"the IOMMU group of {cards[0]} is of type {mode}, not identity"]
-        yield Finding("warning", "iommu-translating", summary, evidence, [*mend, "sudo update-grub"])
+        yield Finding("warning", "iommu-translating", summary, evidence, [*fix, "sudo update-grub"])
 
 
 def _numa_balancing(machine: Machine) -> Iterator[Finding]:
     if machine.system.number("/proc/sys/kernel/numa_balancing"):
         summary = "Automatic NUMA balancing is on. AMD advises turning it off on Instinct servers."
-        mend = ["sudo sysctl kernel.numa_balancing=0"]
-        yield Finding("note", "numa-balancing", summary, ["/proc/sys/kernel/numa_balancing is not 0"], mend)
+        fix = ["sudo sysctl kernel.numa_balancing=0"]
+        yield Finding("note", "numa-balancing", summary, ["/proc/sys/kernel/numa_balancing is not 0"], fix)
 
 
 def _shared_memory(machine: Machine) -> Iterator[Finding]:
@@ -60,5 +60,5 @@ def _shared_memory(machine: Machine) -> Iterator[Finding]:
     size = re.search(r"size=(\d+)k", mounts[-1]) if mounts else None
     if size and int(size[1]) <= _DEFAULT_SHM_KIB:
         summary = "The container's shared memory is too small for data loaders and RCCL."
-        mend = ["# Start the container again with: --shm-size 16g"]
-        yield Finding("warning", "container-shm", summary, [f"/dev/shm holds {int(size[1]) >> 10} MiB"], mend)
+        fix = ["# Start the container again with: --shm-size 16g"]
+        yield Finding("warning", "container-shm", summary, [f"/dev/shm holds {int(size[1]) >> 10} MiB"], fix)

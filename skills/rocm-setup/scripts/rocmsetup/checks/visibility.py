@@ -33,11 +33,11 @@ def _cut_short(machine: Machine, mask: Mask) -> Finding:
     alone = masks.apply_mask(mask.variable, mask.value, machine.devices)
     if mask.variable != ROCR and alone.kept and alone.stopped_at is None:
         summary = f"{mask.variable} {effect}: {ROCR} has already renumbered them from 0."
-        mend = [f"unset {mask.variable}", f"# Or choose among those that are left: {valid}"]
-        return Finding(severity, "masks-stacked", summary, [machine.setting(ROCR), *evidence], mend)
+        fix = [f"unset {mask.variable}", f"# Or choose among those that are left: {valid}"]
+        return Finding(severity, "masks-stacked", summary, [machine.setting(ROCR), *evidence], fix)
     summary = f"{mask.variable} has an entry that names no further GPU, and so {effect}."
-    mend = [f"unset {mask.variable}", f"# Or list some of {valid}, once each and with no spaces."]
-    return Finding(severity, "mask-invalid", summary, evidence, mend)
+    fix = [f"unset {mask.variable}", f"# Or list some of {valid}, once each and with no spaces."]
+    return Finding(severity, "mask-invalid", summary, evidence, fix)
 
 
 def _disagreement(machine: Machine) -> Iterator[Finding]:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from amdkernel import hardware
+from amdkernel.processes import Finished
 from rocmsetup import targets, torch_probe
-from rocmsetup.system import Answer, ask
+from rocmsetup.system import ask
 from rocmsetup.topology import GIB, Device
 
 TOOL_SECONDS = 8
@@ -29,6 +30,7 @@ class Torch:
     built_for: list[str] = field(default_factory=list)
     count: int = 0
     devices: list[dict[str, Any]] = field(default_factory=list)
+    companions: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def build(self) -> str:
@@ -55,18 +57,25 @@ class Sighting:
     failure: str | None = None
 
 
-def ask_torch(python: str, timeout: float) -> Torch:
-    answer = ask([python, "-B", torch_probe.__file__], timeout)
+def ask_torch(python: str, timeout: float, with_companions: bool = False) -> Torch:
+    answer = ask([python, "-B", torch_probe.__file__, *["--companions"] * with_companions], timeout)
     values = {key: value for record in records(answer) for key, value in record.items()}
-    if answer.code != 0 or not values:
+    companions = {found["name"]: found for record in records(answer) if (found := record.get("companion"))}
+    values.pop("companion", None)
+    if companions:
+        # PyTorch itself had answered in full, so a crash or a hang is that of the last package imported.
+        if answer.returncode != 0 and not (last := [*companions.values()][-1]).get("done"):
+            last["error"] = answer.failure
+        return Torch(python, companions=[*companions.values()], **values)
+    if answer.returncode != 0 or not values:
         values.setdefault("error", answer.failure)
-    return Torch(python, hung=answer.code is None, **values)
+    return Torch(python, hung=answer.returncode is None, **values)
 
 
-def records(answer: Answer) -> list[dict[str, Any]]:
+def records(answer: Finished) -> list[dict[str, Any]]:
     """What a child said through torch_probe.say, without whatever the libraries printed around it."""
     return [
-        json.loads(text) for text in re.findall(rf"^{torch_probe.MARK}({{.*}})$", answer.output, re.MULTILINE)
+        json.loads(text) for text in re.findall(rf"^{torch_probe.MARK}({{.*}})$", answer.stdout, re.MULTILINE)
     ]
 
 
@@ -75,14 +84,14 @@ def ask_rocminfo(timeout: float, search_path: str | None = None) -> Sighting:
     if not (tool := shutil.which("rocminfo") or shutil.which("rocminfo", path=search_path)):
         return Sighting()
     answer = ask([tool], min(timeout, TOOL_SECONDS))
-    if answer.code != 0:
+    if answer.returncode != 0:
         # It gives its reason on stdout, and goes on to guess about groups.
         reason = re.search(
-            r"^(?:Unable to|ROCk module is NOT|.*HSA_STATUS_ERROR).*", answer.output, re.MULTILINE
+            r"^(?:Unable to|ROCk module is NOT|.*HSA_STATUS_ERROR).*", answer.stdout, re.MULTILINE
         )
         return Sighting(failure=f"rocminfo failed: {reason[0] if reason else answer.failure}")
     devices = []
-    for agent in re.split(r"^Agent \d+", answer.output, flags=re.MULTILINE)[1:]:
+    for agent in re.split(r"^Agent \d+", answer.stdout, flags=re.MULTILINE)[1:]:
         # Pools and ISAs repeat some labels further down; the first is the agent's own.
         values = dict(reversed(re.findall(r"^ *(\w[\w ]*): +(\S.*?) *$", agent, re.MULTILINE)))
         if targets.version_of(values.get("Name", "")):
@@ -101,10 +110,10 @@ def ask_nvidia_smi(timeout: float) -> Sighting:
         return Sighting()
     query = [tool, f"--query-gpu={_NVIDIA_FIELDS}", "--format=csv,noheader,nounits"]
     answer = ask(query, min(timeout, TOOL_SECONDS))
-    if answer.code != 0:
+    if answer.returncode != 0:
         return Sighting(failure=f"nvidia-smi failed: {answer.failure}")
     sighting = Sighting()
-    for line in answer.output.splitlines():
+    for line in answer.stdout.splitlines():
         row = [cell.strip() for cell in line.rsplit(",", _NVIDIA_FIELDS.count(","))]
         if len(row) > _NVIDIA_FIELDS.count(",") and re.fullmatch(r"\d+\.\d+", row[1]):
             name, capability, mib, address, uuid, sighting.driver = row
