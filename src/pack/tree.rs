@@ -87,7 +87,7 @@ impl Tree {
     }
 
     pub fn exists(&self, path: &str) -> bool {
-        self.files.contains_key(path) || self.is_folder(path) || self.unread.contains_key(path)
+        self.files.contains_key(path) || self.is_folder(path) || self.unread_in(path).is_some()
     }
 
     /// The file or folder whose path differs from this one by letter case or Unicode form at most.
@@ -122,13 +122,15 @@ impl Tree {
 
     /// Fails unless everything in this folder is listed.
     pub fn require_read(&self, folder: &str) -> Result<()> {
-        if self.unread.is_empty() {
-            return Ok(());
-        }
-        match self.unread.get_key_value(folder).or_else(|| below(&self.unread, folder).next()) {
+        match self.unread_in(folder) {
             Some((folder, why)) => Err(Error::Unread { folder: folder.to_string(), why: why.describe() }),
             None => Ok(()),
         }
+    }
+
+    fn unread_in(&self, folder: &str) -> Option<(&PackPath, &Unread)> {
+        self.unread.first_key_value()?;
+        self.unread.get_key_value(folder).or_else(|| below(&self.unread, folder).next())
     }
 
     pub fn retain(&mut self, keep: impl Fn(&PackPath) -> bool) {

@@ -1,5 +1,9 @@
 //! Layouts, discovery, and the rewriting of paths.
 
+mod choosing;
+mod home;
+mod limits;
+
 use crate::sandbox::{DEMO, INSTALL, Ran, Sandbox, skill};
 
 /// A router and two skills that name shared files in every way there is.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import subprocess
 from pathlib import Path
 
 STEP = "{0}. Open the report, compare its totals with the ledger, and write down what differs and why.\n"
@@ -34,3 +35,32 @@ def write_links(root: Path) -> Path:
     head = "---\nname: links\ndescription: Holds links.\n---\n"
     (root / "skills/links/SKILL.md").write_text(head + link * (((4 << 20) - len(head)) // len(link)))
     return root
+
+
+def write_repository(root: Path, count: int) -> Path:
+    """A git repository whose README links to every skill, and each skill to it. A skill is 13 files and 100 KB."""
+    write_skills(root, count)
+    skills = sorted((root / "skills").iterdir())
+    (root / "README.md").write_text(
+        "".join(f"- [{skill.name}](skills/{skill.name}/SKILL.md)\n" for skill in skills)
+    )
+    for skill in skills:
+        with (skill / "SKILL.md").open("a") as page:
+            page.write("\nSee [the catalogue](../../README.md), and `references/` for more.\n")
+        for number in range(10):
+            lines = (STEP.format(f"{skill.name}.{number}.{line * line}") for line in range(90))
+            (skill / f"references/topic{number}.md").write_text("".join(lines))
+    commit(root)
+    return root
+
+
+def commit(root: Path) -> None:
+    git = ["git", "-C", str(root), "-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+    for arguments in (
+        "init -q -b main",
+        "add -A",
+        "commit -q -m Skills",
+        "gc -q",
+        "config uploadpack.allowFilter true",
+    ):
+        subprocess.run([*git, *arguments.split()], check=True)

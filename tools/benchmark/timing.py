@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+import resource
 import shutil
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+# A command that is slower than this is timed only three times.
+SLOW_SECONDS = 2.0
 
 
 @dataclass
@@ -20,6 +24,13 @@ class Contender:
     folder: Path | None = None
     """Where it runs. Without one it gets a new, empty folder each time."""
     codes: tuple[int, ...] = (0,)
+    prepare: Callable[[], None] | None = None
+    """Runs, untimed, before each run."""
+    memory_cap: int | None = None
+    """In bytes. A run that needs more fails."""
+    code: int = 0
+    output: str = ""
+    cpu_seconds: list[float] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     peak_kib: int = 0
 
@@ -33,29 +44,41 @@ def race(contenders: Sequence[Contender], runs: int, scratch: Path) -> None:
     outputs = Path(tempfile.mkdtemp(dir=scratch))
     for round_number in range(runs + 1):
         for contender in contenders:
+            if len(contender.seconds) >= 3 and contender.median > SLOW_SECONDS:
+                continue
             folder = contender.folder or Path(tempfile.mkdtemp(dir=outputs))
+            if contender.prepare:
+                contender.prepare()
             os.sync()
-            seconds, peak_kib = _run_once(contender, folder)
-            if round_number:
-                contender.seconds.append(seconds)
-                contender.peak_kib = max(contender.peak_kib, peak_kib)
+            run_once(contender, folder, is_timed=round_number > 0)
+            if contender.code not in contender.codes:
+                raise SystemExit(f"{contender.name} exited {contender.code}:\n{contender.output}")
     shutil.rmtree(outputs)
 
 
-def _run_once(contender: Contender, folder: Path) -> tuple[float, int]:
+def run_once(contender: Contender, folder: Path, is_timed: bool = True) -> None:
+    def cap_memory() -> None:
+        resource.setrlimit(resource.RLIMIT_DATA, (contender.memory_cap or 0,) * 2)
+
     with tempfile.TemporaryFile() as log:
         start = time.perf_counter()
         process = subprocess.Popen(
-            contender.command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            contender.command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            preexec_fn=cap_memory if contender.memory_cap else None,
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in contender.codes:
-            log.seek(0)
-            output = log.read().decode(errors="replace")[-2000:]
-            raise SystemExit(f"{contender.name} exited {process.returncode}:\n{output}")
-    return seconds, usage.ru_maxrss
+        contender.code = process.returncode = os.waitstatus_to_exitcode(status)
+        log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))
+        contender.output = log.read().decode(errors="replace")
+    if is_timed:
+        contender.seconds.append(seconds)
+        contender.cpu_seconds.append(usage.ru_utime + usage.ru_stime)
+        contender.peak_kib = max(contender.peak_kib, usage.ru_maxrss)
 
 
 def watched_edits(command: Sequence[str | Path], source: Path, installed: Path, runs: int) -> list[float]:

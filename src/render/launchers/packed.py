@@ -1,5 +1,6 @@
 # Written by skillpack. An upload holds few files, so this package's are in packed-files.json beside this one.
 # The first import unpacks them into the user's cache, or into a temporary folder when that cannot be written.
+# Links to the rest of the skill are put around them, so that paths from a module's __file__ still work.
 
 
 def _unpack() -> str:
@@ -12,10 +13,12 @@ def _unpack() -> str:
     from pathlib import Path
 
     here = Path(__file__).resolve().parent
+    skill, inside = here.parents[1], Path("scripts", here.name)
+    others = sorted({*skill.iterdir(), *here.parent.iterdir()} - {here, here.parent})
     packed = (here / "packed-files.json").read_bytes()
+    digest = hashlib.sha256(packed + b"\0".join(map(os.fsencode, others))).hexdigest()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "skillpack", "packages")
-    folder = cache / f"{here.name}-{hashlib.sha256(packed).hexdigest()[:16]}"
-    inside = Path("scripts", here.name)
+    folder = cache / f"{here.name}-{digest[:16]}"
     if cache.is_absolute() and os.path.isfile(folder / inside / "__init__.py"):
         return str(folder / inside)
     try:
@@ -32,6 +35,12 @@ def _unpack() -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(file["text"].encode())
         path.chmod(0o755 if file["executable"] else 0o644)
+    for other in others:
+        link = staged / other.relative_to(skill)
+        try:
+            link.symlink_to(other, other.is_dir())
+        except OSError:  # Windows lets few users make links.
+            (shutil.copytree if other.is_dir() else shutil.copy2)(other, link)
     try:
         staged.rename(folder)
     except OSError:  # Another process unpacked it first.
