@@ -1,9 +1,12 @@
-//! Turns the built-in pack, a folder, an archive or a git repository into a `Pack`.
+//! Turns the built-in pack, a folder, an archive, a git repository or a download into a `Pack`.
 
 mod address;
 mod archive;
 mod built_in;
+mod cache;
+mod commit;
 pub mod git;
+mod http;
 mod origin;
 mod refs;
 mod remote;
@@ -18,10 +21,12 @@ use anyhow::{Context, Result};
 pub use origin::Origin;
 pub use remote::Remote;
 
-use crate::pack::{Pack, PackPath, walk};
+use crate::pack::{Pack, PackPath, Tree, walk};
+use unpack::Listing;
 
 pub const BUILT_IN: &str = "built-in";
 
+/// Where a pack comes from. `Origin` is the form that a lock stores.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     BuiltIn,
@@ -35,39 +40,39 @@ pub enum Source {
     },
 }
 
-/// How to get at a git source.
+/// How to get at a repository or a download.
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
-    /// Where fetched commits are kept. Without it they go in a temporary folder.
+    /// Where fetched commits and downloads are kept. Without it they go in a temporary folder.
     pub cache: Option<&'a Path>,
-    /// The commit wanted, in place of the reference's newest.
+    /// The pin to restore, in place of the source's newest state.
     pub commit: Option<&'a str>,
     pub offline: bool,
 }
 
 pub struct Opened {
     pub pack: Pack,
+    /// The pin: a repository's commit, or a download's SHA-256.
     pub commit: Option<String>,
     pub warnings: Vec<String>,
-    /// Holds the files of a large archive or repository, and must outlive their use.
     pub spill: Option<tempfile::TempDir>,
 }
 
 impl Source {
     pub fn open(&self, access: Access) -> Result<Opened> {
-        let (unpacked, commit) = match self {
-            Self::BuiltIn => (built_in::tree().into(), None),
-            Self::Path(path) if path.is_dir() => (walk::read_folder(path)?.into(), None),
+        let ((tree, warnings), commit) = match self {
+            Self::BuiltIn => ((built_in::tree(), Vec::new()), None),
+            Self::Path(path) if path.is_dir() => ((walk::read_folder(path)?, Vec::new()), None),
             Self::Path(path) => {
-                (archive::read(path).with_context(|| format!("cannot read the archive {}", path.display()))?, None)
+                (read_archive(path).with_context(|| format!("cannot read the archive {}", path.display()))?, None)
             }
             Self::Git { remote, reference, folder } => {
-                let (unpacked, commit) = repository::read(remote, reference.as_deref(), folder.as_ref(), access)?;
-                (unpacked, Some(commit))
+                let (cache, commit) = repository::fetch(remote, reference.as_deref(), access)?;
+                let name = folder.as_ref().map_or_else(|| remote.name(), |folder| folder.file_name().to_owned());
+                (commit::list(cache, &commit, folder.as_ref())?.into_tree(name)?, Some(commit))
             }
         };
-        let unpack::Unpacked { tree, warnings, spill } = unpacked;
-        Ok(Opened { pack: Pack::new(tree)?, commit, warnings, spill })
+        Ok(Opened { pack: Pack::new(tree)?, commit, warnings, spill: None })
     }
 
     /// Whether the address holds a password or a token, which is used for this run and never stored.
@@ -94,4 +99,12 @@ impl Source {
             _ => None,
         }
     }
+}
+
+fn read_archive(path: &Path) -> Result<(Tree, Vec<String>)> {
+    let mut entries = archive::entries(path, &archive::Spool::default())?;
+    archive::unwrap_repository(&mut entries);
+    let (file, stem) = (path.file_name().unwrap_or_default().to_string_lossy(), path.file_stem().unwrap_or_default());
+    let name = archive::stem(&file).map_or_else(|| stem.to_string_lossy().into_owned(), str::to_owned);
+    Listing { entries, ..Listing::default() }.into_tree(name)
 }

@@ -1,7 +1,5 @@
 //! Asks a repository for the names of its branches and tags, without fetching anything.
 
-use std::ffi::OsStr;
-
 use anyhow::{Context, Result};
 use semver::Version;
 
@@ -33,14 +31,21 @@ pub fn branches_and_tags(remote: &Remote) -> Result<Vec<String>> {
     list(remote, &["--heads", "--tags"])
 }
 
+/// Whether git finds a repository at the address.
+pub fn is_repository(remote: &Remote) -> bool {
+    ls_remote(remote, &[], &["HEAD"]).is_ok_and(|listing| !listing.is_empty())
+}
+
 fn list(remote: &Remote, kinds: &[&str]) -> Result<Vec<String>> {
-    // An empty folder, so that no repository's own configuration is read.
-    let empty = tempfile::tempdir()?;
-    let arguments = ["ls-remote", "--refs"].iter().chain(kinds).chain(&["--"]).map(OsStr::new);
-    let listing = Git(empty.path())
-        .run(arguments.chain([remote.for_git()]))
+    let listing = ls_remote(remote, &[&["--refs"], kinds].concat(), &[])
         .with_context(|| format!("cannot list the branches and tags of {}", remote.public()))?;
     Ok(listing.lines().filter_map(|line| Some(line.splitn(3, '/').nth(2)?.to_owned())).collect())
+}
+
+fn ls_remote(remote: &Remote, options: &[&str], patterns: &[&str]) -> Result<String> {
+    // An empty folder, so that no repository's own configuration is read.
+    let empty = tempfile::tempdir()?;
+    Git(empty.path()).ask(&[&["ls-remote"], options].concat(), remote, patterns)
 }
 
 /// Splits a tag such as `v1.2` or `kit-2.0.0-rc.1` into its prefix, less any `v`, and its version.

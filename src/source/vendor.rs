@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 
 use super::Remote;
-use super::git::Git;
+use super::git::{Git, ObjectFormat};
 use super::remote::is_commit;
 use crate::pack::{Pack, PackPath, name, text};
 
@@ -34,9 +34,9 @@ pub fn upstreams(pack: &Pack) -> Result<BTreeMap<String, Upstream>> {
         .get(FILE)
         .with_context(|| format!("the pack `{}` has no {FILE}, so there is nothing to fetch", pack.name()))?
         .read()?;
-    let source = text::decode(&bytes).text;
+    let source = text::utf8(&bytes).map_err(|error| anyhow!("{FILE}: {error}"))?;
     let all: BTreeMap<String, Upstream> =
-        toml::from_str(&source).map_err(|error| anyhow!("{FILE}: {}", text::toml_error(&source, &error)))?;
+        toml::from_str(source).map_err(|error| anyhow!("{FILE}: {}", text::toml_error(source, &error)))?;
     for (key, upstream) in &all {
         Remote::url(&upstream.url).with_context(|| format!("{FILE}: [{key}]"))?;
         if !name::is_safe(key) || !is_commit(&upstream.commit) {
@@ -55,7 +55,7 @@ impl Upstream {
     /// Makes the empty `folder` a sparse, shallow checkout of the commit.
     pub fn check_out(&self, folder: &Path) -> Result<()> {
         let git = Git(folder);
-        git.run(["init", "--quiet", "--template="])?;
+        git.init(&[], ObjectFormat::of_commit(&self.commit))?;
         git.run(["config", "--", "remote.origin.url", &self.url])?;
         if !self.folders.is_empty() {
             let start = ["sparse-checkout", "set", "--cone", "--end-of-options"];

@@ -26,11 +26,94 @@ fn archives_install_as_people_make_them() {
 }
 
 #[test]
-fn a_large_archive_goes_through_temporary_files() {
+fn a_large_archive_leaves_no_temporary_file() {
     let (s, big) = (Sandbox::new(), vec![7; 33 << 20]);
     s.zip("big.zip", &[("demo/SKILL.md", 0o644, skill("demo", "Body.").as_bytes()), ("demo/big.bin", 0o644, &big)]);
     Ran::of(s.command("install claude project --from big.zip").env("TMPDIR", s.path("home"))).exits(0);
     assert!(s.contents(DEMO)["big.bin"].0 == big && s.files("home").is_empty());
+}
+
+#[test]
+fn a_tar_archive_keeps_links_and_modes_and_cannot_leave() {
+    let s = Sandbox::with_demo();
+    let long = format!("references/{}.md", "long".repeat(40));
+    s.link("pack/skills/demo/soft.md", "references/a.md").write("pack/skills/demo/._SKILL.md", "macOS");
+    std::fs::hard_link(s.path("pack/skills/demo/references/a.md"), s.path(&format!("pack/skills/demo/{long}")))
+        .unwrap();
+    let tar = |line: &str| Ran::of(s.program("tar").args(line.split(' '))).exits(0);
+    tar("-czf kit.tar.gz pack");
+    s.ok("install claude project --from kit.tar.gz").says("of kit ");
+    assert_eq!(s.files(DEMO), ["SKILL.md", "references/a.md", &long, "scripts/go.sh", "soft.md"]);
+    assert!([&long, "soft.md"].iter().all(|name| s.read(&format!("{DEMO}/{name}")) == "one\n"));
+    assert!(s.is_executable(&format!("{DEMO}/scripts/go.sh")));
+
+    tar("-cPf up.tar pack/../pack/skills/demo/SKILL.md");
+    s.refuses("list --from up.tar", 2).says("would leave the pack");
+    s.write("kit.tar.xz", b"\xfd7zXZ\0").refuses("list --from kit.tar.xz", 2).says("not a zip, tar or tar.gz");
+}
+
+#[test]
+fn a_tar_header_is_refused_by_the_size_that_it_declares() {
+    use tar::EntryType::{GNULongName, Regular};
+    for (kind, size, limit) in [(Regular, 3 << 30, "2 GiB"), (GNULongName, 1 << 30, "64 KiB")] {
+        let mut header = tar::Header::new_gnu();
+        header.set_path("demo/big").unwrap();
+        header.set_entry_type(kind);
+        header.set_size(size);
+        header.set_cksum();
+        let bytes = [&header.as_bytes()[..], &[b'a'; 100_000]].concat();
+        Sandbox::new().write("a.tar", bytes).refuses("list --from a.tar", 2).says(limit);
+    }
+}
+
+#[test]
+fn a_zip_method_that_is_not_read_is_named() {
+    for (method, name) in [(12, "bzip2"), (14, "LZMA"), (93, "Zstandard")] {
+        let s = Sandbox::new();
+        let mut bytes = std::fs::read(s.zip("a.zip", &[("demo/SKILL.md", 0o644, b"Body.")]).path("a.zip")).unwrap();
+        let listed = bytes.windows(4).position(|window| window == b"PK\x01\x02").unwrap();
+        (bytes[8], bytes[listed + 10]) = (method, method);
+        s.write("a.zip", bytes).refuses("list --from a.zip", 2).says(name).never_says("damaged");
+    }
+}
+
+#[test]
+fn limits_count_only_what_the_skills_of_an_archive_or_a_commit_reach() {
+    let s = Sandbox::with_demo();
+    std::fs::File::create(s.write("pack/data/big.bin", "").path("pack/data/big.bin"))
+        .unwrap()
+        .set_len(65 << 20)
+        .unwrap();
+    s.write(&format!("pack/{}file", "d/".repeat(34)), "")
+        .skill("heavy", "Read [it](../../data/big.bin).")
+        .commit("pack");
+    s.git("pack", "archive -1 -o ../kit.zip HEAD");
+    s.git("pack", "archive -1 -o ../kit.tgz HEAD");
+    for source in ["pack#main", "kit.zip", "kit.tgz"] {
+        s.ok(&format!("install claude project --from {source} --skill demo"));
+        s.remove("project").run(&format!("install claude project --from {source}")).exits(2).says("64 MiB");
+    }
+}
+
+#[test]
+fn either_object_format_is_fetched_whatever_git_defaults_to() {
+    for (theirs, ours) in [("sha256", "sha1"), ("sha1", "sha256")] {
+        let s = Sandbox::with_demo();
+        s.git("pack", &format!("init -q --object-format={theirs}"));
+        let commit = s.commit("pack");
+        s.write("home/.gitconfig", format!("[init]\ndefaultObjectFormat = {ours}\n"));
+        let run = |line: &str| Ran::of(s.command(line).env("GIT_QUARANTINE_PATH", s.path("home"))).exits(0);
+        run("install claude project --from pack#main");
+        assert!(s.read("project/skillpack.lock").contains(&commit));
+
+        // A cache that is in the wrong format is replaced.
+        let cached = std::fs::read_dir(s.path("home/.cache/skillpack/git")).unwrap().next().unwrap().unwrap().path();
+        s.remove("project/.claude").remove("home/.cache");
+        s.git(".", &format!("init -q --bare --object-format={ours} {}", cached.display()));
+        run("sync project");
+        s.remove("project/.claude").remove("home/.cache");
+        run("sync project");
+    }
 }
 
 #[test]
@@ -69,7 +152,7 @@ fn a_private_address_reaches_git_unchanged_and_its_error_shows() {
     let s = Sandbox::new();
     s.script(
         "bin/git",
-        "#!/bin/sh\ncase \"$*\" in *fetch*) echo \"denied: $* prompt=$GIT_TERMINAL_PROMPT\" >&2; exit 128;; esac\n",
+        "#!/bin/sh\ncase \"$*\" in *\" fetch \"*) echo \"denied: $* prompt=$GIT_TERMINAL_PROMPT\" >&2; exit 128;; esac\n",
     );
     for address in ["git@example.invalid:team/private.git", "ssh://git@example.invalid:2222/private"] {
         let ran = Ran::of(s.command(&format!("install claude project --from {address}")).env("PATH", s.path("bin")));
