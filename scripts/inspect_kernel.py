@@ -11,6 +11,7 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 
 from amdkernel import cli, hardware
+from amdkernel.harness import options
 from amdkernel.inspection import inspect_file
 from amdkernel.inspection.render import render
 
@@ -25,7 +26,7 @@ Exit 0: it builds and fits. Exit 1: it does not build, or cannot be launched. Ex
 def build_parser() -> argparse.ArgumentParser:
     parser = cli.new_parser(__doc__, EPILOG)
     parser.add_argument(
-        "file", type=Path, metavar="FILE", help="Triton (.py), HIP or CK (.hip, .cpp), or a .s"
+        "file", type=Path, metavar="FILE", help="Triton or Gluon (.py), HIP or CK (.hip, .cpp), or a .s"
     )
     parser.add_argument(
         "--arch",
@@ -40,23 +41,20 @@ def build_parser() -> argparse.ArgumentParser:
     triton.add_argument(
         "--task", type=Path, metavar="FILE", help="makes the inputs; default: task.py beside it"
     )
-    triton.add_argument("--shape", type=_shape, metavar="M,N,..", help="default: the task's benchmark shape")
+    triton.add_argument("--shape", type=_shape, metavar="M,N,..", help="default: the task's benchmark shapes")
     triton.add_argument("--dtype", help="bf16, fp16, fp32 or fp8; default: the task's first")
     hip = parser.add_argument_group("HIP and CK")
     hip.add_argument("--workgroup-size", type=_count, metavar="N", help="default: __launch_bounds__")
     hip.add_argument(
         "--dynamic-lds", type=_count, default=0, metavar="BYTES", help="LDS that the launch adds"
     )
-    hip.add_argument("-D", dest="macros", action="append", default=[], metavar="NAME=VALUE", help="a macro")
-    hip.add_argument(
-        "-I", dest="includes", action="append", default=[], metavar="DIR", help="an include folder"
-    )
     hip.add_argument("--flag", action="append", default=[], help="a compiler flag, as --flag=-ffast-math")
+    options.add_file_arguments(parser)
     return parser
 
 
 def main(arguments: argparse.Namespace) -> int:
-    flags = [f"-D{macro}" for macro in arguments.macros] + [f"-I{folder}" for folder in arguments.includes]
+    flags = [f"-D{macro}" for macro in arguments.macros]
     report = inspect_file(
         arguments.file,
         arguments.arch,
@@ -68,6 +66,8 @@ def main(arguments: argparse.Namespace) -> int:
         dynamic_lds=arguments.dynamic_lds,
         only=arguments.kernel,
         assembly_to=arguments.asm,
+        sources=arguments.sources,
+        includes=arguments.includes,
     )
     print(cli.to_json(report) if arguments.json else render(report))
     return cli.EXIT_OK if report.ok else cli.EXIT_FAILED

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Record one attempt at a kernel in OUT/OP/BACKEND/round-N/, and say what to do next.
 
-It verifies the kernel, times it, compiles it for the AMD target, and compares it with the best round so far.
+It verifies the kernel, times it over the task's benchmark shapes, compiles it for the AMD target, saves every
+file that it uses, and compares it with the best round so far.
 With no GPU the kernel is checked on the CPU and compiled, and its timing is "not measured".
 
 Exit 0: right, whether or not the goal is met. 1: wrong. 2: could not run.
@@ -14,10 +15,11 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 
-from amdkernel import cli
+from amdkernel import cli, remote
 from amdkernel.harness import options
 from amdkernel.harness.results import EXIT_CODES
 from amdkernel.rounds import lessons, record, summary
+from amdkernel.rounds.run import Request, run_round
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -37,12 +39,10 @@ def main(arguments: argparse.Namespace) -> int:
     chosen = options.from_arguments(arguments)
     _check_output_folder(arguments.out)
     known = lessons.read(arguments.out)
-    from amdkernel.rounds.play import Request, play
-
     request = Request(
         arguments.out, arguments.op, arguments.backend, arguments.goal, arguments.note, arguments.lesson
     )
-    rounds = play(chosen, request)
+    rounds = run_round(chosen, request, remote.from_arguments(arguments))
     shown = known if len(rounds) == 1 else []
     folder = record.folder_of(request.parent, rounds[-1].number)
     if arguments.json:

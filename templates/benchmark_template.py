@@ -22,11 +22,11 @@ from typing import Any
 
 HERE = Path(__file__).absolute().parent
 SCRIPT = Path(os.environ.get("SKILL_DIR", HERE.parent), "scripts", "benchmark_kernel.py")
-# The user's task, with another BENCH_SHAPE.
+# The user's task, with another benchmark shape.
 TASK_AT_SHAPE = """\
 from amdkernel.modules import load_module
 globals().update((name, value) for name, value in vars(load_module({task!r})).items() if name[:2] != "__")
-BENCH_SHAPE = {shape!r}
+BENCH_SHAPES = [({shape!r}, 1)]
 """
 
 
@@ -36,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--task", type=Path, default=HERE / "task_template.py")
     parser.add_argument("--kernel", type=Path, action="append", help="default: the Triton template")
-    parser.add_argument("--shape", type=ast.literal_eval, action="append", help="default: BENCH_SHAPE")
+    parser.add_argument("--shape", type=ast.literal_eval, action="append", help="default: the task's own")
     parser.add_argument("--baseline", default="eager", metavar="eager|compile|FILE")
     parser.add_argument("--dtype", default="", help="default: the task's first")
     parser.add_argument("--json", action="store_true")

@@ -40,6 +40,23 @@ def elements(shape: Any) -> int:
     return math.prod(size for size in _sizes(shape).values() if type(size) is int)
 
 
+def weighted_shapes(task: Any) -> list[tuple[Any, float]]:
+    """A task module's benchmark shapes, each with its weight. Raises ValueError with a message for its author."""
+    if not hasattr(task, "BENCH_SHAPES"):
+        return [(getattr(task, "BENCH_SHAPE", None) or max(getattr(task, "SHAPES", [()]), key=elements), 1)]
+    entries = task.BENCH_SHAPES
+    form = "BENCH_SHAPES must list (shape, weight) pairs, such as [((1, 4096), 320), ((512, 4096), 32)]"
+    if not isinstance(entries, (list, tuple)) or not entries:
+        raise ValueError(form)
+    for entry in entries:
+        is_pair = isinstance(entry, (list, tuple)) and len(entry) == 2
+        if not is_pair or (isinstance(entry[0], int) and not isinstance(task.SHAPES[0], int)):
+            raise ValueError(f"{form}; {entry!r} is not one")
+        if not isinstance(entry[1], (int, float)) or not 0 < entry[1] < math.inf:
+            raise ValueError(f"the weight of {entry[0]!r} in BENCH_SHAPES must be a positive number")
+    return [(shape, weight) for shape, weight in entries]
+
+
 def odd_shapes(shapes: Sequence[Any], fixed: Collection[Any], rng: random.Random) -> list[Any]:
     """Two shapes that the kernel's author has not seen. Neither is larger than a listed one."""
     return [_made_odd(shape, fixed, rng) for shape in (rng.choice(shapes), max(shapes, key=elements))]

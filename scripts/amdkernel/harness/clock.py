@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
+from amdkernel.harness.results import UnsupportedError
 from amdkernel.harness.tensors import Tensor
 
 GPU_FLUSH_BYTES = 512 << 20  # twice the Infinity Cache
@@ -22,7 +23,13 @@ class Sample(NamedTuple):
     overhang_ms: float  # how long the device stayed busy after the current stream was done
 
 
+class Clock(Protocol):
+    def measure(self, function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Sample]: ...
+
+
 class GpuClock:
+    """Times a call as PyTorch launches it."""
+
     def __init__(self) -> None:
         self.flush = _flusher(GPU_FLUSH_BYTES, "cuda")
         self.start, self.end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -41,6 +48,34 @@ class GpuClock:
         torch.cuda.synchronize()
         overhang = perf_counter() - stream_done
         return result, Sample(self.start.elapsed_time(self.end), (returned - called) * 1e3, overhang * 1e3)
+
+
+class GraphClock(GpuClock):
+    """Times a replay of the call from a captured graph, as a serving engine runs it. Warm the function up first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._captured_for: list[Any] | None = None
+
+    def measure(self, function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Sample]:
+        # A graph holds its inputs' addresses and its scalars, so a change in either needs a new one.
+        key = [function, *((x.data_ptr(), x.shape, x.stride()) if isinstance(x, torch.Tensor) else repr(x) for x in inputs)]
+        if key != self._captured_for:
+            self._capture(function, inputs)
+            self._captured_for = key
+        return self._result, super().measure(self._graph.replay, ())[1]
+
+    def _capture(self, function: Callable[..., Any], inputs: Sequence[Any]) -> None:
+        self._graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(self._graph):
+                self._result = function(*inputs)
+        except RuntimeError as error:
+            said = str(error.__context__ or error).strip().splitlines()[0]
+            raise UnsupportedError(
+                f"it cannot be captured in a graph ({said}). Remove whatever makes the host wait for the GPU, "
+                "such as .item(), or pass --timing launch."
+            ) from None
 
 
 class CpuClock:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 
 from amdkernel.harness.cases import Case
-from amdkernel.harness.task import Task, TaskError, seed_everything
+from amdkernel.harness.task import Inputs, Task, TaskError, seed_everything
 from amdkernel.harness.tensors import (
     DType,
     Tensor,
@@ -27,6 +28,8 @@ from amdkernel.harness.widen import Float64
 _NUDGE = 2.0**-40
 _STEEPEST = 2.0**20  # a steeper response to the nudge is a jump, such as a tie in a sort
 _LEAST_DEPENDENCE = 2  # in tolerances
+
+_Reference = Callable[[Sequence[Any]], list[Tensor]]
 
 
 @dataclass
@@ -49,8 +52,9 @@ class Expectation:
 
 def expect(task: Task, case: Case, note: Callable[[str], None]) -> Expectation:
     inputs = task.inputs(case)
-    native = _attempt(lambda: _run(task, case, clone_all(inputs)))
-    widened = _attempt(lambda: _run_widened(task, case, clone_all(inputs)))
+    reference = partial(_run, task, case, inputs)
+    native = _attempt(lambda: reference(clone_all(inputs)))
+    widened = _attempt(lambda: _run_widened(reference, clone_all(inputs)))
     if isinstance(widened, TaskError):
         if isinstance(native, TaskError):
             raise native
@@ -60,8 +64,11 @@ def expect(task: Task, case: Case, note: Callable[[str], None]) -> Expectation:
         sensitivities: Sequence[Any] = [0.0] * len(exact)
     else:
         exact, length = widened
-        sensitivities = _sensitivities(task, case, inputs, exact)
+        sensitivities = _sensitivities(reference, inputs, exact)
 
+    if inputs.need_gradients:  # the backward pass's sums, such as a weight's over all rows, go unseen
+        sizes = [x.numel() or 1 for x in exact]
+        length = max(length, max(sizes) // min(sizes), *(max(x.shape, default=1) for x in exact))
     natives = [None] * len(exact) if isinstance(native, TaskError) else native
     dtypes = [x.dtype for x in inputs if is_float(x)] or [case.dtype]
     outputs = []
@@ -72,6 +79,8 @@ def expect(task: Task, case: Case, note: Callable[[str], None]) -> Expectation:
         outputs.append(
             Expected(value, allowed, alike, sensitivity, working, length, case.extreme, task.integer_slack)
         )
+    for output, position in zip(reversed(outputs), reversed(inputs.need_gradients), strict=False):
+        output.gradient_of = position
     size = sum(x.numel() * x.element_size() for x in only_tensors(inputs))
     return Expectation(outputs, fingerprints(inputs), size, min(dtypes, key=lambda dtype: dtype.itemsize))
 
@@ -107,28 +116,28 @@ def _attempt(action: Callable[[], Any]) -> Any:
         return error
 
 
-def _run(task: Task, case: Case, inputs: Sequence[Any]) -> list[Tensor]:
-    reference = task.reference
+def _run(task: Task, case: Case, original: Inputs, inputs: Sequence[Any]) -> list[Tensor]:
+    reference = task.judged(task.reference, original)
     seed_everything(case.seed)
-    with task.blamed(f"the reference for {case}"):
+    with task.blamed(f"the reference for {case}"), task.machine.for_user_code():
         outputs = as_outputs(reference(*inputs))
     if not outputs or len(only_tensors(outputs)) < len(outputs):
         raise TaskError(f"{task.path}: the reference must return a tensor or a tuple of tensors")
     if any(output.is_complex() for output in outputs):
         raise TaskError(f"{task.path}: complex outputs are not compared; return torch.view_as_real(output)")
-    return outputs
+    return [output.detach() if output.requires_grad else output for output in outputs]
 
 
-def _run_widened(task: Task, case: Case, inputs: Sequence[Any]) -> tuple[list[Tensor], int]:
+def _run_widened(reference: _Reference, inputs: Sequence[Any]) -> tuple[list[Tensor], int]:
     with Float64() as mode:
-        outputs = _run(task, case, inputs)
+        outputs = reference(inputs)
     return [mode.result(output).detach() for output in outputs], mode.reduction_length
 
 
-def _sensitivities(task: Task, case: Case, inputs: Sequence[Any], exact: Sequence[Tensor]) -> list[Any]:
+def _sensitivities(reference: _Reference, inputs: Sequence[Any], exact: Sequence[Tensor]) -> list[Any]:
     """A sum that cancels is small, but its rounding errors are not. Nudging the inputs shows their size."""
     nudged = [_nudged(x) if is_float(x) else x for x in clone_all(inputs)]
-    result = _attempt(lambda: _run_widened(task, case, nudged))
+    result = _attempt(lambda: _run_widened(reference, nudged))
     if isinstance(result, TaskError):
         return [0.0] * len(exact)
     return [_slope(before, after) for before, after in zip(exact, result[0], strict=True)]

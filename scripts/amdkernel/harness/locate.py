@@ -21,25 +21,32 @@ _PRECISION = (
 
 def check_outputs(outputs: Sequence[Tensor], expected: Sequence[Expected]) -> float:
     """The worst error in tolerances, or `KernelError` with a description."""
-    if len(outputs) != len(expected):
-        raise KernelError(
-            "contract", f"run returned {len(outputs)} tensors, and the reference {len(expected)}"
-        )
+    gradients = sum(wanted.gradient_of is not None for wanted in expected)
+    returned, due = len(outputs) - gradients, len(expected) - gradients
+    if returned != due:
+        raise KernelError("contract", f"run returned {returned} tensors, and the reference {due}")
     worst = 0.0
     for number, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        name = f"output {number}" if len(outputs) > 1 else "the output"
-        if got.shape != wanted.exact.shape:
-            raise KernelError(
-                "contract", f"{name} has shape {list(got.shape)}, not {list(wanted.exact.shape)}"
-            )
-        if got.dtype not in wanted.dtypes:
-            dtypes = " or ".join(map(name_of, wanted.dtypes))
-            raise KernelError("contract", f"{name} is {name_of(got.dtype)}, not {dtypes}")
-        comparison = compare(got, wanted)
-        if not comparison.worst <= 1:
-            raise _describe(name, got, wanted.exact, comparison)
-        worst = max(worst, comparison.worst)
+        if wanted.gradient_of is None:
+            worst = max(worst, _check(f"output {number}" if due > 1 else "the output", got, wanted))
+            continue
+        try:
+            worst = max(worst, _check(f"the gradient of input {wanted.gradient_of}", got, wanted))
+        except KernelError as error:
+            raise KernelError("gradient", f"the forward pass is right, but {error}") from None
     return worst
+
+
+def _check(name: str, got: Tensor, wanted: Expected) -> float:
+    if got.shape != wanted.exact.shape:
+        raise KernelError("contract", f"{name} has shape {list(got.shape)}, not {list(wanted.exact.shape)}")
+    if got.dtype not in wanted.dtypes:
+        dtypes = " or ".join(map(name_of, wanted.dtypes))
+        raise KernelError("contract", f"{name} is {name_of(got.dtype)}, not {dtypes}")
+    comparison = compare(got, wanted)
+    if not comparison.worst <= 1:
+        raise _describe(name, got, wanted.exact, comparison)
+    return comparison.worst
 
 
 def _describe(name: str, got: Tensor, exact: Tensor, comparison: Comparison) -> KernelError:

@@ -13,20 +13,26 @@ import torch
 
 from amdkernel.cli import CouldNotRunError
 from amdkernel.harness.options import Options
+from amdkernel.remote import rocjitsu
 
 
 @dataclass(frozen=True)
 class Machine:
     device: str  # "cpu" or "cuda"
-    arch: str  # the GPU's own, or the target that the CPU stands in for
+    arch: str  # the GPU's own, or the target that is emulated on the CPU
+    is_emulated: bool = False  # the "GPU" is AMD's rocjitsu, which is slow and whose times mean nothing
 
     @property
     def is_gpu(self) -> bool:
         return self.device == "cuda"
 
-    def prepare(self) -> None:
+    @property
+    def runs_large_shapes(self) -> bool:
+        return self.is_gpu and not self.is_emulated
+
+    def prepare(self, interpret: bool = True) -> None:
         """Call in each process before any user code: Triton reads its mode when it is imported."""
-        os.environ["TRITON_INTERPRET"] = "0" if self.is_gpu else "1"
+        os.environ["TRITON_INTERPRET"] = "1" if interpret and not self.is_gpu else "0"
         torch.set_grad_enabled(False)
         torch.backends.cudnn.allow_tf32 = False
 
@@ -34,9 +40,9 @@ class Machine:
         """With no GPU, code inside may still name "cuda" and ask which target it is on."""
         if self.is_gpu:
             return nullcontext()
-        from amdkernel.toolchain.pretend import pretend_gpu
+        from amdkernel.toolchain.fake_device import fake_gpu
 
-        return pretend_gpu(self.arch, "cpu")
+        return fake_gpu(self.arch, "cpu")
 
     def synchronize(self) -> None:
         if self.is_gpu:
@@ -62,7 +68,7 @@ def find_machine(options: Options) -> Machine:
     if torch.cuda.is_available():
         gpu = torch.cuda.get_device_properties(0)
         arch = gpu.gcnArchName.partition(":")[0] if torch.version.hip else f"sm_{gpu.major}{gpu.minor}"
-        return Machine("cuda", arch)
+        return Machine("cuda", arch, rocjitsu.is_active())
     if options.device == "cuda":
         raise CouldNotRunError(
             f"PyTorch {torch.__version__} sees no GPU. Check the driver and that this is a ROCm build of "

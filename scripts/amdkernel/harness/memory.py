@@ -10,6 +10,7 @@ import torch
 
 from amdkernel.harness.results import KernelError
 from amdkernel.harness.tensors import DType, Tensor
+from amdkernel.toolchain.fake_device import LastingMode
 
 GUARD_BYTES = 1 << 14
 _EMPTY = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
@@ -51,11 +52,12 @@ class Inputs:
         return _view(block, tensor)
 
 
-class Poisoned(torch.overrides.TorchFunctionMode):
+class Poisoned(LastingMode):
     """Inside, torch.empty and its kin return poisoned, guarded memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, guard_bytes: int = GUARD_BYTES) -> None:
         super().__init__()
+        self.guard_bytes = guard_bytes
         self.blocks: list[Block] = []
 
     def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -66,8 +68,8 @@ class Poisoned(torch.overrides.TorchFunctionMode):
             return result
         if {"out", "pin_memory"}.intersection(kwargs or {}):
             return result
-        self.blocks.append(_allocate(f"a new tensor of shape {list(result.shape)}", result, GUARD_BYTES))
-        return _view(self.blocks[-1], result)
+        self.blocks.append(_allocate(f"a new tensor of shape {list(result.shape)}", result, self.guard_bytes))
+        return _view(self.blocks[-1], result).requires_grad_(result.requires_grad)
 
 
 def poison_free_gpu_memory(size: int) -> None:

@@ -5,16 +5,34 @@ from __future__ import annotations
 import argparse
 import math
 import sys
+from collections.abc import Sequence
+from functools import partial
 from dataclasses import dataclass, fields
 from importlib.util import find_spec
 from pathlib import Path
 
-from amdkernel.cli import CouldNotRunError
+from amdkernel import remote
+from amdkernel.cli import SET_UP_HINT, CouldNotRunError
 from amdkernel.hardware import KERNEL_TARGETS, target_name
 from amdkernel.text import read_text
 
 HIP_SUFFIXES = (".hip", ".cpp", ".cu", ".cc", ".cxx")
 BUILT_IN_BASELINES = ("eager", "compile")
+TIMING_METHODS = ("launch", "graph")
+
+
+@dataclass(frozen=True)
+class KernelFiles:
+    """A kernel's main file, and what else building or importing it needs."""
+
+    path: Path
+    sources: Sequence[Path] = ()
+    includes: Sequence[Path] = ()
+    macros: Sequence[str] = ()
+
+    @property
+    def is_hip(self) -> bool:
+        return is_hip(self.path)
 
 
 @dataclass(frozen=True)
@@ -29,6 +47,43 @@ class Options:
     timeout: float | None = None
     quick: bool = False
     baseline: str = "eager"
+    sources: Sequence[Path] = ()
+    includes: Sequence[Path] = ()
+    macros: Sequence[str] = ()
+    triton: str = "auto"
+    timing: str | None = None
+
+    @property
+    def kernel_files(self) -> KernelFiles:
+        return KernelFiles(self.kernel, self.sources, self.includes, self.macros)
+
+    @property
+    def baseline_files(self) -> KernelFiles | str:
+        """A built-in baseline stays a name."""
+        if self.baseline in BUILT_IN_BASELINES:
+            return self.baseline
+        return KernelFiles(Path(self.baseline), (), self.includes, self.macros)
+
+
+def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+    """These are inspect_kernel.py's too."""
+    add = partial(parser.add_argument_group("a kernel of several files").add_argument, action="append", default=[])
+    add("--source", dest="sources", type=Path, metavar="FILE", help="another HIP or C++ file to build with it")
+    add("-I", dest="includes", type=Path, metavar="DIR", help="an include folder; for Python, a folder to import from")
+    add("-D", dest="macros", metavar="NAME[=VALUE]", help="a macro for HIP and C++")
+
+
+def check_files(kernel: KernelFiles) -> None:
+    read_text(kernel.path)
+    if not kernel.is_hip and (kernel.sources or kernel.macros):
+        raise CouldNotRunError(f"--source and -D are for HIP and C++, and {kernel.path} is neither; leave them out")
+    for source in kernel.sources:
+        read_text(source)
+        if not is_hip(source):
+            raise CouldNotRunError(f"--source takes {', '.join(HIP_SUFFIXES)} files; find {source} with -I instead")
+    for folder in kernel.includes:
+        if not folder.is_dir():
+            raise CouldNotRunError(f"-I {folder} is not a folder; check the path and the working folder")
 
 
 def add_arguments(parser: argparse.ArgumentParser, timing: bool) -> None:
@@ -45,7 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser, timing: bool) -> None:
         type=target_name,
         choices=KERNEL_TARGETS,
         default=Options.arch,
-        help="the target to stand in for with no GPU",
+        help="the target to emulate with no GPU; a card, such as MI300X, names its own",
     )
     add("--dtype", metavar="NAME", help="only this one of the task's DTYPES, such as bf16")
     add(
@@ -61,12 +116,21 @@ def add_arguments(parser: argparse.ArgumentParser, timing: bool) -> None:
         metavar="N",
         help="repeat an earlier run's cases (default: from the kernel's text)",
     )
-    add("--timeout", type=positive, metavar="SECONDS", help="for one call (default: 60; on a GPU 600)")
+    add("--timeout", type=positive, metavar="SECONDS", help="for one call of the kernel or the reference (default: 60; on a GPU 600)")
+    add(
+        "--triton",
+        choices=("auto", "interpreter", "compiled"),
+        default=Options.triton,
+        help="how Triton runs with no GPU. auto uses the interpreter, and the compiled code where that fails",
+    )
     if timing:
-        baselines = "eager PyTorch (default), torch.compile, or another kernel file"
+        baselines = "the task's own (default), torch.compile, or another kernel file"
         add("--baseline", default=Options.baseline, metavar="eager|compile|FILE", help=baselines)
+        add("--timing", choices=TIMING_METHODS, help="graph replays a captured graph (default: the task's TIMING)")
     else:
         add("--quick", action="store_true", help="listed shapes and one seed only: for use while editing")
+    add_file_arguments(parser)
+    remote.add_arguments(parser)
 
 
 def from_arguments(arguments: argparse.Namespace) -> Options:
@@ -75,16 +139,16 @@ def from_arguments(arguments: argparse.Namespace) -> Options:
     options = Options(**{field.name: given[field.name] for field in fields(Options) if field.name in given})
     read_text(options.task)
     _check_kernel_file(options.kernel)
+    check_files(options.kernel_files)
     if options.baseline not in BUILT_IN_BASELINES:
         if not Path(options.baseline).exists():
             raise CouldNotRunError(
                 f"--baseline takes eager, compile or a file, and {options.baseline} is none"
             )
         _check_kernel_file(Path(options.baseline))
-    if not find_spec("torch"):
+    if not given.get("via") and not find_spec("torch"):
         raise CouldNotRunError(
-            f"{sys.executable} has no PyTorch. Install it (a CPU build will do with no GPU), "
-            "or run this script with the Python that has it."
+            f"{sys.executable} has no PyTorch. {SET_UP_HINT} Or run this script with a Python that has it."
         )
     return options
 

@@ -10,22 +10,41 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from amdkernel.harness.results import KernelError, UnsupportedError
+from amdkernel.harness.results import InterpreterGapError, KernelError, Status, UnsupportedError
 from amdkernel.harness.runner import Runner
 from amdkernel.harness.task import TaskError
 from amdkernel.harness.tensors import Tensor
-from amdkernel.text import decode
+from amdkernel.cli import CouldNotRunError
+from amdkernel.harness.tracebacks import explain
+from amdkernel.records import from_json
+from amdkernel.remote import rocjitsu
+from amdkernel import processes
 
 _PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.2
 _LOG_LINES = 12
+_BUILD_SECONDS = 1800
+# The most specific first.
+_NOT_THE_KERNELS: dict[str, type[Exception]] = {
+    "task": TaskError,
+    "interpreter": InterpreterGapError,
+    "unsupported": UnsupportedError,
+}
+
+
+class _Pulse(ctypes.Structure):
+    """Shared with the kernel's process. Times are those of time.monotonic()."""
+
+    _fields_ = (("last_progress", ctypes.c_double), ("building_since", ctypes.c_double))
 
 
 class KernelProcess:
@@ -36,12 +55,12 @@ class KernelProcess:
         context: Any = multiprocessing.get_context("fork" if can_fork else "spawn")
         self._folder = tempfile.TemporaryDirectory(prefix="amdkernel-", ignore_cleanup_errors=True)
         self._scratch = Path(self._folder.name)
-        self._last_progress = context.RawValue("d", 0.0)
+        self._pulse = context.RawValue(_Pulse)
         self._channel, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, self._scratch, self._last_progress))
+        self._process = context.Process(target=_serve, args=(far_end, self._scratch, self._pulse))
         self._process.start()
         far_end.close()
-        self.status: dict[str, Any] = {}  # the Runner's, as of its last answer
+        self.status = Status()  # the Runner's, as of its last answer
         self.is_usable = True
 
     def request(self, method: str, *arguments: Any, timeout: float) -> Any:
@@ -53,14 +72,12 @@ class KernelProcess:
             answer = json.loads(self._channel.recv_bytes())
         except (EOFError, ConnectionError):
             raise self._death() from None
-        self.status = answer["status"]
-        self.is_usable = answer.get("fault") not in ("crash", "build", "tampering")
+        self.status = from_json(Status, answer["status"])
+        self.is_usable = answer.get("fault") not in ("crash", "build", "tampering", "unsupported", "interpreter")
         if "fault" not in answer:
             return answer["result"]
-        if answer["fault"] == "task":
-            raise TaskError(answer["message"])
-        if answer["fault"] == "unsupported":
-            raise UnsupportedError(answer["message"])
+        if answer["fault"] in _NOT_THE_KERNELS:
+            raise _NOT_THE_KERNELS[answer["fault"]](answer["message"])
         raise KernelError(answer["fault"], answer["message"])
 
     def outputs(self, device: str) -> list[Tensor]:
@@ -74,18 +91,27 @@ class KernelProcess:
         self._process.kill()
         self._process.join(timeout=10)
         self._channel.close()
+        if rocjitsu.is_active():
+            with suppress(OSError):
+                rocjitsu.forward((self._scratch / "log").read_bytes().decode(errors="replace"))
         self._folder.cleanup()
 
     def _wait(self, timeout: float) -> None:
-        deadline = time.monotonic() + timeout
+        polled = time.monotonic()
+        deadline = polled + timeout
         while not self._channel.poll(_POLL_SECONDS):
             if not self._process.is_alive() and not self._channel.poll():
                 raise EOFError
-            if time.monotonic() < deadline:
+            if since := self._pulse.building_since:
+                if time.monotonic() - since > max(timeout, _BUILD_SECONDS):
+                    raise UnsupportedError(f"the compiler did not finish in {_BUILD_SECONDS} seconds")
+                deadline += time.monotonic() - polled
+            polled = time.monotonic()
+            if polled < deadline:
                 continue
-            if self._last_progress.value > deadline - timeout / 2:
-                raise UnsupportedError(
-                    f"Triton's interpreter was still making progress after {timeout:g} seconds. "
+            if self._pulse.last_progress > deadline - timeout / 2:
+                raise InterpreterGapError(
+                    f"the kernel was still making progress on the CPU after {timeout:g} seconds. "
                     "Use smaller SHAPES (the large one belongs in BENCH_SHAPE), or raise --timeout."
                 )
             raise KernelError(
@@ -100,38 +126,63 @@ class KernelProcess:
         if code == -9:
             return UnsupportedError("the kernel's process was killed, most likely for lack of memory")
         how = f"died of {signal.Signals(-code).name}" if code < 0 else f"exited early, with status {code}"
+        if self._pulse.building_since:
+            return UnsupportedError(f"the compiler {how}, which says nothing of the kernel.{self._log_tail()}")
         return KernelError("crash", f"the kernel's process {how}.{self._log_tail()}")
 
     def _log_tail(self) -> str:
         with (self._scratch / "log").open("rb") as log:
             log.seek(max(log.seek(0, os.SEEK_END) - 4096, 0))
-            lines = decode(log.read()).splitlines()[-_LOG_LINES:]
+            lines = log.read().decode(errors="replace").splitlines()[-_LOG_LINES:]
         return "".join(["\nIts last output:", *(f"\n| {line}" for line in lines)]) if lines else ""
 
 
-def _serve(channel: Connection, scratch: Path, last_progress: Any) -> None:
-    _detach(scratch / "log")
-    runner = Runner(scratch, lambda: setattr(last_progress, "value", time.monotonic()))
+def _serve(channel: Connection, scratch: Path, pulse: _Pulse) -> None:
+    @contextmanager
+    def building() -> Iterator[None]:
+        before = pulse.building_since
+        pulse.building_since = before or time.monotonic()
+        try:
+            yield
+        finally:
+            pulse.building_since = before
+
+    _detach(scratch)
+    runner = Runner(scratch, lambda: setattr(pulse, "last_progress", time.monotonic()), building)
     encode, send = json.dumps, channel.send_bytes
     while True:
         method, arguments = channel.recv()
         try:
             answer = {"result": getattr(runner, method)(*arguments)}
         except BaseException as error:
-            answer = dict(zip(("fault", "message"), runner.classify(error), strict=True))
-        send(encode({**answer, "status": runner.status()}).encode())
+            answer = _fault(error)
+        send(encode({**answer, "status": asdict(runner.status())}).encode())
 
 
-def _detach(log: Path) -> None:
+def _fault(error: BaseException) -> dict[str, Any]:
+    """The runner has turned what the kernel's code raised into one of ours, so anything else is our own."""
+    if isinstance(error, KernelError):
+        return {"fault": error.kind, "message": str(error)}
+    for fault, kind in _NOT_THE_KERNELS.items():
+        if isinstance(error, kind):
+            return {"fault": fault, "message": str(error)}
+    own = str(error) if isinstance(error, CouldNotRunError) else f"the harness failed: {explain(error)}"
+    return {"fault": "unsupported", "message": own}
+
+
+def _detach(scratch: Path) -> None:
     """Own process group, no terminal, no bytecode beside the user's files, and no life after the judge."""
     sys.dont_write_bytecode = True
+    tempfile.tempdir = os.environ["TMPDIR"] = str(scratch)
+    processes.keep_children_in_this_group()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform == "linux":
         import resource
 
         os.setsid()
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    sys.stdout = sys.stderr = log.open("w", buffering=1, encoding="utf-8", errors="replace")
+    sys.stdout = sys.stderr = (scratch / "log").open("w", buffering=1, encoding="utf-8", errors="replace")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for descriptor in (1, 2):
         os.dup2(sys.stdout.fileno(), descriptor)

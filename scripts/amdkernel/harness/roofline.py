@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -65,6 +66,7 @@ def from_data_sheet(environment: dict[str, Any], dtype: DType, tf32: bool) -> Ro
     return Roofline(product.bandwidth_gb_s, peak, cache, f"the {product.name}'s peak", _DATA_SHEET_MARGIN)
 
 
+@functools.cache
 def from_measurement(dtype: DType) -> Roofline:
     """For a GPU that hardware.json does not list: a large copy, and a large matrix product."""
     source = torch.ones(GPU_FLUSH_BYTES, dtype=torch.uint8, device="cuda")

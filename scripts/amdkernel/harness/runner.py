@@ -2,35 +2,30 @@
 
 from __future__ import annotations
 
-import re
+import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from amdkernel import lanes
-from amdkernel.harness import clock, memory
+from amdkernel.cli import SET_UP_HINT, CouldNotRunError
+from amdkernel.harness import backends, clock, memory
+from amdkernel.harness.backends.base import Backend, Host
 from amdkernel.harness.cases import Case
-from amdkernel.harness.loading import load_baseline, load_kernel
+from amdkernel.harness.gradients import WithGradients
 from amdkernel.harness.machine import Machine
-from amdkernel.harness.options import is_hip
-from amdkernel.harness.results import KernelError, UnsupportedError
-from amdkernel.harness.task import TaskError, load_task, seed_everything
-from amdkernel.harness.tensors import Tensor, as_outputs, bytes_of, fingerprints, only_tensors
+from amdkernel.harness.options import KernelFiles, Options
+from amdkernel.harness.results import KernelError, Status, UnsupportedError
+from amdkernel.harness.task import load_task, seed_everything
+from amdkernel.harness.tensors import Tensor, as_outputs, bytes_of, fingerprints
 from amdkernel.harness.tracebacks import causes, explain
-from amdkernel.text import read_text
+from amdkernel.modules import is_users_file
 
-if TYPE_CHECKING:
-    from amdkernel.harness.interpreter import Interpreter
-
-_NEEDS_GPU = re.compile(r"(?i:cuda)|\bGPU\b|ROCM_HOME|\bNinja\b|active drivers|load_inline|\b_Driver\b")
-_WORKS_WITHOUT_GPU = re.compile(r"(?m)^  at \S+|device=\S+|\.is_cuda|\.cuda\(\)")
 _ESCAPE = "Do all the work on the current stream, or make that stream wait for it, before run returns."
 _WATCHED = (
     (time, ("time", "perf_counter", "perf_counter_ns", "monotonic")),
@@ -38,7 +33,9 @@ _WATCHED = (
     (torch.testing, ("assert_close",)),
     (torch.cuda, ("Event", "synchronize")),
     (torch.cuda.Event, ("record", "elapsed_time", "synchronize")),
+    (torch.cuda.CUDAGraph, ("replay",)),
     (clock.GpuClock, ("measure",)),
+    (clock.GraphClock, ("measure",)),
     (clock.CpuClock, ("measure",)),
 )
 _WARM_UP_SECONDS = 0.2
@@ -48,87 +45,86 @@ _BLOCK_SECONDS = 1.0
 class Runner:
     """Its public methods are the requests. Each returns what JSON can carry; tensors go through a file."""
 
-    def __init__(self, scratch: Path, on_progress: Callable[[], None]) -> None:
-        self.scratch = scratch
-        self.on_progress = on_progress
-        self.interpreter: Interpreter | None = None
+    def __init__(
+        self, scratch: Path, on_progress: Callable[[], None], building: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self.scratch, self.on_progress, self.building = scratch, on_progress, building
+        self.backend: Backend | None = None
         self.fresh = memory.Poisoned()
-        self.has_triton = False
         self.last_case: Case | None = None
+        self.modules_seen = set(sys.modules)
+        self.files: list[str] = []
 
-    def load(self, machine: Machine, task: Path, kernel: Path | str) -> None:
-        """`kernel` is a file, or the name of a built-in baseline."""
+    def load(self, machine: Machine, backend: str, options: Options, kernel: KernelFiles | str) -> None:
+        """`kernel` may name a built-in baseline."""
         self.machine = machine
-        machine.prepare()
-        self.task = load_task(task, machine)
-        on_stand_in = isinstance(kernel, Path) and is_hip(kernel) and not machine.is_gpu
-        self.inputs = memory.Inputs(
-            0 if on_stand_in else memory.GUARD_BYTES
-        )  # the stand-in has its own guards
-        self.around_call = nullcontext if on_stand_in else machine.for_user_code
+        with self.building():
+            self.backend = backends.start(backend, Host(machine, self.scratch, self._blocks, self.on_progress, self.building))
+            self.inputs = memory.Inputs(self.backend.guard_bytes)
+            self.task = load_task(options.task, machine, import_dirs=options.includes)
         self.originals = _watched()
         if isinstance(kernel, str):
-            self.function = load_baseline(kernel, self.task)
+            plain = self.task.baseline
+            self.function = torch.compile(plain, dynamic=False) if kernel == "compile" else plain
             return
-        if not machine.is_gpu and not on_stand_in and find_spec("triton"):
-            self._start_interpreter()
-        self.function = load_kernel(kernel, self.task, machine, self.scratch)
-        self.has_triton = bool(re.search(r"^\s*@(?:triton\.)?jit\b", read_text(kernel), re.MULTILINE))
+        with self._kernels_code() as chosen:
+            self.function = chosen.load(kernel, self.task)
         self._check_nothing_patched()
 
     def call(self, case: Case) -> dict[str, Any]:
-        inputs = self.inputs.place(self.task.inputs(case))
+        made = self.task.inputs(case)
+        function, inputs = self.task.judged(self.function, made), self.inputs.place(made)
         given = fingerprints(inputs)
-        if self.machine.is_gpu:
-            memory.poison_free_gpu_memory(sum(block.size for block in self.inputs.blocks.values()))
-        if self.interpreter:
-            self.interpreter.configurations.clear()
-        if case.origin == "ordering":
-            clock.deliver_late(only_tensors(inputs))
         threads = set(threading.enumerate())
-        seed_everything(case.seed)
-        self.fresh = memory.Poisoned()
-        with self.around_call(), self.fresh:
-            result = self.function(*inputs)
-        started = set(threading.enumerate()) - threads
-        outputs = self._plain_outputs(result)
-        on_return = [output.clone() for output in outputs]
+        self.fresh = memory.Poisoned(self.inputs.guard_bytes)
+        with self._kernels_code() as backend:
+            backend.before_call(case, inputs)
+            seed_everything(case.seed)
+            with backend.user_code(), self.fresh:
+                result = function(*inputs)
+            started = set(threading.enumerate()) - threads
+            outputs = self._plain_outputs(result)
+            on_return = [output.clone() for output in outputs]
+            self.machine.synchronize()
 
         # A first call may start a compiler's threads, which stay.
         is_warm = self.last_case and (self.last_case.shape, self.last_case.dtype) == (case.shape, case.dtype)
         self.last_case = case
         if started and is_warm:
-            raise KernelError(
-                "escape", f"run returned while a thread that it started was still going. {_ESCAPE}"
-            )
-        self.machine.synchronize()
-        if not all(torch.equal(bytes_of(a), bytes_of(b)) for a, b in zip(outputs, on_return, strict=True)):
+            raise KernelError("escape", f"run returned while a thread that it started was still going. {_ESCAPE}")
+        if not all(map(_same_bits, outputs, on_return)):
             raise KernelError("escape", f"the output changed after run had returned. {_ESCAPE}")
         for block in self._blocks():
             block.check_guard()
+        self._check_in_place(outputs, inputs)
         return {"given": given, **self._deliver(on_return, inputs)}
 
-    def status(self) -> dict[str, Any]:
-        """What the interpreter has seen so far."""
-        if not self.interpreter:
-            return {}
-        return {
-            "has_triton": self.has_triton,
-            "launches": self.interpreter.launches,
-            "configurations": self.interpreter.configurations,
-            "untried": self.interpreter.untried_configurations(),
-        }
+    def dry_run(self, case: Case) -> list[str]:
+        assert self.backend
+        return self.backend.dry_run(self.function, self.task, case)
 
-    def warm_up(self, case: Case) -> None:
+    def status(self) -> Status:
+        for name in sys.modules.keys() - self.modules_seen:
+            self.modules_seen.add(name)
+            file = vars(sys.modules[name]).get("__file__") if hasattr(sys.modules[name], "__dict__") else None
+            if isinstance(file, str) and file.endswith(".py") and is_users_file(file):
+                self.files.append(file)
+        status = self.backend.status() if self.backend else Status()
+        return replace(status, files=sorted({*status.files, *self.files}))
+
+    def warm_up(self, case: Case, method: str) -> None:
+        """Prepares `time_block` for one shape."""
+        made = self.task.inputs(case)
         self.fresh = memory.Poisoned()
-        self.clock = clock.GpuClock() if self.machine.is_gpu else clock.CpuClock()
-        inputs = self.inputs.place(self.task.inputs(case))
-        self.function(*inputs)
-        deadline = time.perf_counter() + _WARM_UP_SECONDS
-        for _ in range(3):
-            self.clock.measure(self.function, inputs)
-        while self.machine.is_gpu and time.perf_counter() < deadline:
-            self.clock.measure(self.function, inputs)
+        self.timed, inputs = self.task.judged(self.function, made), self.inputs.place(made)
+        with self._kernels_code() as backend:
+            self.clock = backend.new_clock(method)
+            self.timed(*inputs)
+            deadline = time.perf_counter() + _WARM_UP_SECONDS
+            for _ in range(3):
+                self.clock.measure(self.timed, inputs)
+            while self.machine.is_gpu and time.perf_counter() < deadline:
+                self.clock.measure(self.timed, inputs)
 
     def time_block(self, case: Case, runs: int, deliver: bool) -> dict[str, Any]:
         """Every run gets new values at the same addresses. `deliver` asks for the last one's outputs."""
@@ -136,46 +132,36 @@ class Runner:
         deadline = time.perf_counter() + _BLOCK_SECONDS
         for seed in range(case.seed, case.seed + runs):
             inputs = self.inputs.place(self.task.inputs(replace(case, seed=seed)))
-            result, sample = self.clock.measure(self.function, inputs)
+            if isinstance(self.timed, WithGradients):
+                self.timed.restore()
+            with self._kernels_code():
+                result, sample = self.clock.measure(self.timed, inputs)
             outputs = self._plain_outputs(result)
             samples.append(sample)
             if len(samples) > 2 and time.perf_counter() > deadline:
                 break
         return {"samples": samples, "seed": seed, **(self._deliver(outputs, inputs) if deliver else {})}
 
-    def classify(self, error: BaseException) -> tuple[str, str]:
-        """Whose fault an exception is: a KernelError's kind, or "task", "unsupported" or "interpreter"."""
-        root, text = causes(error)[-1], explain(error)
-        if isinstance(root, KernelError):
-            return root.kind, text.removeprefix("KernelError: ")
-        if isinstance(root, TaskError):
-            return "task", str(root)
-        if isinstance(root, (UnsupportedError, lanes.CannotRun)):
-            return "unsupported", str(root)
-        if isinstance(root, lanes.LanesError):
-            return "build" if isinstance(root, lanes.BuildFailed) else "crash", str(root)
-        if isinstance(root, (ModuleNotFoundError, MemoryError, torch.cuda.OutOfMemoryError)):
-            return "unsupported", f"this machine lacks a module or memory. {text}"
-        if self.interpreter:
-            from amdkernel.harness.interpreter import failed_inside
-
-            if failed_inside(error):
-                return "interpreter", text
-        needs_gpu = _NEEDS_GPU.search(_WORKS_WITHOUT_GPU.sub("", text))
-        if not self.machine.is_gpu and (needs_gpu or "not implemented for" in text):
-            return "unsupported", f"the kernel needs a GPU. {text}"
-        does_not_build = isinstance(root, SyntaxError) or re.search("CompilationError|OutOfResources", text)
-        return "build" if does_not_build else "crash", text
-
-    def _start_interpreter(self) -> None:
+    @contextmanager
+    def _kernels_code(self) -> Iterator[Backend]:
+        """Only what is raised in here can be held against the kernel."""
+        assert self.backend
         try:
-            from amdkernel.harness.interpreter import Interpreter
-
-            self.interpreter = Interpreter(self._blocks, self.on_progress)
-        except (ImportError, AttributeError) as error:
-            raise UnsupportedError(
-                f"this Triton's interpreter is unusable ({error}); try Triton 3.9"
-            ) from None
+            yield self.backend
+        except BaseException as error:
+            root, text = causes(error)[-1], explain(error)
+            if isinstance(root, KernelError):
+                raise KernelError(root.kind, text.removeprefix("KernelError: ")) from None
+            if isinstance(root, (UnsupportedError, CouldNotRunError)):
+                raise root from None
+            if isinstance(root, ModuleNotFoundError):
+                hint = SET_UP_HINT if root.name in ("triton", "numpy") else "Install it, or name its folder with -I."
+                raise UnsupportedError(f"this Python lacks a module. {hint}\n{text}") from None
+            if isinstance(root, (MemoryError, torch.cuda.OutOfMemoryError)) or "can't allocate memory" in text:
+                raise UnsupportedError(f"this machine has too little memory. {text}") from None
+            if isinstance(root, (ImportError, OSError)) and ".so" in str(root):
+                raise UnsupportedError(f"a library does not load on this machine. {text}") from None
+            raise self.backend.blame(error) from None
 
     def _blocks(self) -> list[memory.Block]:
         return [*self.inputs.blocks.values(), *self.fresh.blocks]
@@ -189,17 +175,28 @@ class Runner:
                 raise KernelError("contract", f"run must return plain tensors, not {type(output).__name__}")
             if output.device.type != self.machine.device:
                 raise KernelError("contract", f"an output is on {output.device}, not {self.machine.device}")
-        return outputs
+        return [output.detach() for output in outputs]
+
+    def _check_in_place(self, outputs: Sequence[Tensor], inputs: Sequence[Any]) -> None:
+        for output, position in self.task.in_place.items():
+            if output < len(outputs) and not _same_bits(outputs[output], inputs[position]):
+                raise KernelError(
+                    "in-place",
+                    f"the task's IN_PLACE requires output {output} to be left in input {position}, and it is not. "
+                    "Write to that input, not to a copy of it.",
+                )
 
     def _deliver(self, outputs: Sequence[Tensor], inputs: Sequence[Any]) -> dict[str, Any]:
-        torch.save([output.detach().cpu() for output in outputs], self.scratch / "outputs.pt")
+        torch.save([output.cpu() for output in outputs], self.scratch / "outputs.pt")
         return {"left": fingerprints(inputs)}
 
     def _check_nothing_patched(self) -> None:
         if patched := [name for name, value in _watched().items() if value is not self.originals[name]]:
-            raise KernelError(
-                "tampering", f"the kernel's file replaces {', '.join(patched)}; leave them alone"
-            )
+            raise KernelError("tampering", f"the kernel's file replaces {', '.join(patched)}; leave them alone")
+
+
+def _same_bits(one: Tensor, other: Tensor) -> bool:
+    return torch.equal(bytes_of(one), bytes_of(other))
 
 
 def _watched() -> dict[str, Any]:

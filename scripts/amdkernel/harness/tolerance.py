@@ -32,6 +32,7 @@ class Expected:
     reduction_length: int = 1
     extreme: str | None = None
     integer_slack: int = 0
+    gradient_of: int | None = None  # the input, when this is its gradient
 
 
 @dataclass

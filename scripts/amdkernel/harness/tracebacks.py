@@ -5,8 +5,10 @@ from __future__ import annotations
 import traceback
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+from amdkernel.modules import is_users_file
+
 _FRAMES_SHOWN = 2
+_DOES_NOT_BUILD = ("CompilationError", "CompileTimeAssertionFailure", "OutOfResources")
 _MESSAGE_LINES = 40
 
 
@@ -16,8 +18,7 @@ def explain(error: BaseException) -> str:
         frame
         for link in causes(error)
         for frame in traceback.extract_tb(link.__traceback__)
-        if not Path(frame.filename).resolve().is_relative_to(_PACKAGE)
-        and not {"site-packages", "dist-packages"}.intersection(Path(frame.filename).parts)
+        if is_users_file(frame.filename) and frame.line
     ]
     # Triton's compiler puts the source line in an outer error; its interpreter only repeats the inner one.
     told = [link for link in causes(error)[::-1] if type(link).__name__ != "InterpreterError"] or [error]
@@ -32,3 +33,13 @@ def causes(error: BaseException) -> list[BaseException]:
     while (cause := chain[-1].__cause__) is not None and cause not in chain:
         chain.append(cause)
     return chain
+
+
+def is_from_triton_compiler(error: BaseException) -> bool:
+    """Whether Triton refused to compile or load a kernel."""
+    places = [
+        (frame.f_globals.get("__name__"), frame.f_code.co_name)
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    is_named = any(type(link).__name__ in _DOES_NOT_BUILD for link in causes(error))
+    return is_named or ("triton.compiler.compiler", "compile") in places

@@ -159,7 +159,11 @@ def _emulated_fp8(launch: Launch) -> str | None:
     mfma = launch.kernel.mfma()
     if not takes_fp8 or not mfma or any(part in name for name in mfma for part in ("fp8", "bf8", "f8f6f4")):
         return None
-    native = "torch.float8_e4m3fnuz" if launch.target.fp8 == "fnuz" else "torch.float8_e4m3fn"
+    if not launch.target.fp8:
+        return (
+            f"It takes FP8, for which {launch.target.name} has no instructions, so it converts in software."
+        )
+    native = f"torch.{launch.target.fp8_dtype}"
     return (
         f"It takes FP8 but multiplies with {next(iter(mfma))}, not at the FP8 rate. If both operands are "
         f"FP8, pass them as {native}, the format of {launch.target.name}."
@@ -181,10 +185,13 @@ def _half_rate_mfma(launch: Launch) -> str | None:
 def _no_mfma(launch: Launch) -> str | None:
     kernel = launch.kernel
     products = kernel.count(r"v_(?:pk_)?fmac?_(?:mix_)?f(?:16|32).*|v_dot.*", in_loops=True).total()
-    is_tiled = kernel.count("ds_read.*", in_loops=True)
+    is_tiled = kernel.count("ds_(?:read|load).*", in_loops=True)
     if kernel.mfma() or products < _MANY_MULTIPLY_ADDS or not is_tiled:
         return None
-    remedy = launch.remedy("use tl.dot, on blocks of at least 16", "use an MFMA builtin, rocWMMA or CK")
+    remedy = launch.remedy(
+        "use tl.dot, on blocks of at least 16",
+        f"use {launch.target.matrix_instructions.upper()} builtins, rocWMMA or CK",
+    )
     return (
         f"Its loops read LDS and do {products} vector multiply-adds. If that is a matrix product, {remedy}."
     )

@@ -23,9 +23,14 @@ _LANGUAGES = {
 _CK_HEADER_KERNEL = "ck_tile::flush_cache"  # CK's host headers add it to every file
 _WHY_NO_KERNEL = {
     "triton": "run() launched no Triton kernel for these inputs",
-    "hip": "a __global__ template is compiled only where it is launched or explicitly instantiated",
+    "hip": "a __global__ template is compiled only where it is launched or explicitly instantiated, and "
+    "another source file only when --source names it",
     "assembly": "pass the compiler's whole listing, with its .amdgpu_metadata",
 }
+
+
+class NoKernelError(CouldNotRunError):
+    """The file builds, and there is nothing in it to inspect."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,11 @@ def inspect_file(
     dynamic_lds: int = 0,
     only: str = "",
     assembly_to: Path | None = None,
+    sources: Sequence[Path] = (),
+    includes: Sequence[Path] = (),
 ) -> Report:
-    """`task`, `shape` and `dtype` are for Triton; `flags`, `workgroup_size` and `dynamic_lds` for HIP.
+    """`task`, `shape` and `dtype` are for Triton. `flags`, `sources`, `workgroup_size` and `dynamic_lds` are
+    for HIP. `includes` are folders to include or import from.
 
     `only` keeps the kernels whose name contains it, and `assembly_to` receives their code.
     """
@@ -62,14 +70,22 @@ def inspect_file(
     language = _language(path)
     if language == "triton":
         _refuse(
-            path, "compiler flags, --workgroup-size and --dynamic-lds", flags, workgroup_size, dynamic_lds
+            path,
+            "compiler flags, --source, --workgroup-size and --dynamic-lds",
+            flags,
+            sources,
+            workgroup_size,
+            dynamic_lds,
         )
-        build = compile_triton(path, arch, task, shape, dtype)
+        build = compile_triton(path, arch, task, shape, dtype, includes)
     elif language == "hip":
         _refuse(path, "--task, --shape and --dtype", task, shape, dtype)
-        build = _compile_hip(path, arch, flags)
+        text += "".join(map(read_text, sources))
+        build = _compile_sources([path, *sources], arch, [*flags, *(f"-I{folder}" for folder in includes)])
     else:
-        _refuse(path, "compiler flags, --task, --shape and --dtype", flags, task, shape, dtype)
+        _refuse(
+            path, "compiler flags, --task, --shape and --dtype", flags, sources, includes, task, shape, dtype
+        )
         build = assemble(text, arch, str(path))
     chosen = _choose(build, only, path, language) if build.ok else []
     if assembly_to and chosen:
@@ -95,6 +111,19 @@ def _refuse(path: Path, options: str, *values: object) -> None:
         raise CouldNotRunError(f"{options} do not apply to a {path.suffix} file; leave them out")
 
 
+def _compile_sources(paths: Sequence[Path], arch: str, flags: Sequence[str]) -> Build:
+    """One build with the kernels of all the files, or the first that failed."""
+    whole = _compile_hip(paths[0], arch, flags)
+    for path in paths[1:] if whole.ok else ():
+        part = _compile_hip(path, arch, flags)
+        if not part.ok:
+            return part
+        whole.kernels += [kernel for kernel in part.kernels if kernel not in whole.kernels]
+        whole.notes = list(dict.fromkeys([*whole.notes, *part.notes]))
+        whole.log += part.log
+    return whole
+
+
 def _compile_hip(path: Path, arch: str, flags: Sequence[str]) -> Build:
     build = compile_hip(path, arch, flags)
     if header := build.missing_library_header:
@@ -110,7 +139,7 @@ def _compile_hip(path: Path, arch: str, flags: Sequence[str]) -> Build:
 def _choose(build: Build, only: str, path: Path, language: str) -> list[Kernel]:
     kernels = [kernel for kernel in build.kernels if kernel.name != _CK_HEADER_KERNEL]
     if not kernels:
-        raise CouldNotRunError(
+        raise NoKernelError(
             " ".join([f"found no kernel in {path}: {_WHY_NO_KERNEL[language]}.", *build.notes])
         )
     chosen = [kernel for kernel in kernels if only in kernel.name]

@@ -38,6 +38,7 @@ def render(report: Report) -> str:
 def _figures(kernel: KernelReport, target: hardware.Target) -> list[str]:
     occupancy = kernel.occupancy
     limit = _LIMITS.get(occupancy.limited_by, f"limited by {occupancy.limited_by}")
+    unit = "CU" if target.cus_per_processor == 1 else "pair of CUs"
     rows = {
         "config": " ".join(f"{name}={value}" for name, value in kernel.config.items()),
         "registers": f"{kernel.vgprs} vector ({kernel.agprs} of them AGPRs), {kernel.sgprs} scalar",
@@ -45,8 +46,11 @@ def _figures(kernel: KernelReport, target: hardware.Target) -> list[str]:
         f"{kernel.scratch_bytes} bytes of scratch a lane",
         "LDS": f"{kernel.lds_bytes} of {target.lds_bytes} bytes",
         "occupancy": f"waves per SIMD: {occupancy.waves_per_simd} ({limit}); "
-        f"workgroups per CU: {occupancy.workgroups_per_cu}, of {kernel.workgroup_size} threads",
-        "MFMA": ", ".join(f"{count} x {name}" for name, count in kernel.mfma.items()) or "none",
+        f"workgroups per {unit}: {occupancy.workgroups_per_cu}, of {kernel.workgroup_size} threads",
+        target.matrix_instructions.upper(): ", ".join(
+            f"{count} x {name}" for name, count in kernel.mfma.items()
+        )
+        or "none",
         "loads": _widths(kernel.hot_loads) or "none",
         "stores": _widths(kernel.hot_stores) or "none",
         "LDS reads": _widths(kernel.hot_lds_reads),

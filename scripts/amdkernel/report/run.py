@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,9 +73,19 @@ def _track(track: Track, anchor: str) -> list[Block]:
     for at, (one, change) in enumerate(zip(track.rounds, track.changes, strict=True)):
         lines = "\n".join(change.lines)
         diff = Code(change.title, lines, "diff") if lines else Text(f"{change.title}.", "quiet")
-        body = [*summary.blocks(track.rounds[: at + 1]), diff]
+        body = [*summary.blocks(track.rounds[: at + 1]), *_shapes(one), diff]
         parts.append(Section(summary.title(one), body, anchors[at], one.verdict))
     return parts
+
+
+def _shapes(one: Round) -> list[Block]:
+    if not one.timing or len(one.timing.shapes) < 2:
+        return []
+    rows = [
+        [s.case, f"{s.weight:g}", f"{s.kernel.median_ms:.4g}", f"{s.baseline.median_ms:.4g}", str(s.speedup)]
+        for s in one.timing.shapes
+    ]
+    return [Table(("Shape", "Weight", "Kernel (ms)", "Baseline (ms)", "Speed-up"), rows)]
 
 
 def _row(one: Round) -> list[str]:
@@ -96,14 +107,20 @@ def _read_run(op: Path) -> Run:
 
 
 def _changes(parent: Path, rounds: list[Round]) -> list[Change]:
-    changes, before, previous = [], list[str](), None
+    changes, before, previous = [], dict[str, list[str]](), None
     for one in rounds:
         try:
-            after = read_text(record.folder_of(parent, one.number) / Path(one.kernel).name).splitlines()
+            after = _saved_files(record.folder_of(parent, one.number), one)
         except CouldNotRunError:
             changes.append(Change("The kernel's copy is missing", []))
             continue
-        lines = list(difflib.unified_diff(before, after, lineterm=""))[2:]
+        lines = []
+        # A kernel's first round shows its main file alone: the rest may be a whole library.
+        for name in sorted(before.keys() | after.keys()) if previous else [""]:
+            diff = list(
+                difflib.unified_diff(before.get(name, []), after.get(name, []), name, name, lineterm="")
+            )
+            lines += diff if name else diff[2:]
         title = (
             f"{'Changes' if lines else 'No change'} since round {previous}"
             if previous
@@ -112,3 +129,14 @@ def _changes(parent: Path, rounds: list[Round]) -> list[Change]:
         changes.append(Change(title, lines))
         before, previous = after, one.number
     return changes
+
+
+def _saved_files(folder: Path, one: Round) -> dict[str, list[str]]:
+    """Their lines, by name. The main file's name is "", so that renaming it is no change."""
+    files = {"": read_text(folder / Path(one.kernel).name).splitlines()}
+    for path in filter(Path.is_file, (folder / record.FILES).rglob("*")):
+        name = path.relative_to(folder / record.FILES).as_posix()
+        if not {f"--kernel={name}", f"--task={name}"}.intersection(one.build_arguments):
+            with suppress(CouldNotRunError):  # a data file
+                files[name] = read_text(path).splitlines()
+    return files

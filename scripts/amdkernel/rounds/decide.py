@@ -47,7 +47,11 @@ def meets_goal(one: Round | None, goal: float) -> bool:
 def next_step(rounds: Sequence[Round]) -> Step:
     last, leader = rounds[-1], best(rounds)
     if leader and meets_goal(leader, last.goal):
-        return Step("stop", f"Round {leader.number} meets the goal of {last.goal:g}x. Use its kernel.")
+        slower = leader.timing.slower_shapes() if leader.timing else ""
+        caveat = f" It is slower than the baseline at {slower}: keep the baseline there." if slower else ""
+        return Step(
+            "stop", f"Round {leader.number} meets the goal of {last.goal:g}x. Use its kernel.{caveat}"
+        )
     if last.verdict == COULD_NOT_RUN:
         if last.compiled and last.compiled.ok:
             return Step(
@@ -102,8 +106,8 @@ def _without_timing(last: Round, setbacks: int) -> Step:
         return Step("retry", reason, last.compiled.references)
     return Step(
         "measure",
-        "Nothing more can be learnt without a GPU. Run the same command on one. Until then, report the "
-        "kernel as checked on the CPU, and claim no speed-up.",
+        "Nothing more can be learnt without a GPU. Run the same command on one, or add --via. Until then, "
+        "report the kernel as checked on the CPU, and claim no speed-up.",
     )
 
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
-from amdkernel.harness.results import RIGHT, WRONG, Timing
+from amdkernel.harness.results import RIGHT, WRONG, CaseResult, Timing
 from amdkernel.records import from_json
 from amdkernel.text import read_text
 
 FORMAT = 1
 RECORD = "round.json"
+FILES = "files"
 DEFAULT_GOAL = 1.10
 _FOLDER = re.compile(r"round-([0-9]+)")
 
@@ -28,6 +29,7 @@ class Setting:
     arch: str
     baseline: str
     dtype: str | None
+    timing: str = "launch"
 
 
 @dataclass
@@ -71,6 +73,14 @@ class Round:
     best_round: int | None = None
     next: Step | None = None
     format: int = FORMAT
+    # Older records lack the rest.
+    headline: str = ""
+    cases: list[CaseResult] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)  # under FILES, when there is more than a kernel and a task
+    build_arguments: list[str] = field(default_factory=list)  # those that run the copy in FILES again
+    via: str = ""
 
     @property
     def outcome(self) -> str:

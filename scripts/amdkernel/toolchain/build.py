@@ -10,10 +10,11 @@ from typing import Any
 ACCESS_PATTERNS = {
     "load": re.compile(r"(?:global|buffer|flat)_load_(?:lds_)?(?P<size>.+)"),
     "store": re.compile(r"(?:global|buffer|flat)_store_(?P<size>.+)"),
-    "lds_read": re.compile(r"ds_read(?P<pair>2)?(?:st64)?_[biu](?P<bits>\d+).*"),
-    "lds_write": re.compile(r"ds_write(?P<pair>2)?(?:st64)?_b(?P<bits>\d+).*"),
+    "lds_read": re.compile(r"ds_(?:read|load)(?P<pair>2|_2addr)?(?:st64|_stride64)?_[biu](?P<bits>\d+).*"),
+    "lds_write": re.compile(r"ds_(?:write|store)(?P<pair>2|_2addr)?(?:st64|_stride64)?_b(?P<bits>\d+).*"),
 }
 _SIZE_BITS = {"byte": 8, "short": 16, "dwordx2": 64, "dwordx3": 96, "dwordx4": 128}
+_RDNA_SIZE = re.compile(r"(?:d16_(?:hi_)?)?[biu](\d+)")
 _ROCM_LIBRARY_MISSING = re.compile(
     r"fatal error: '((?:hip[a-z]+|roc[a-z]+|ck|ck_tile|thrust|miopen|rccl)/[^']+)' file not found"
 )
@@ -59,7 +60,8 @@ class Kernel:
     autotuned: bool = False
 
     def mfma(self) -> Counter[str]:
-        return self.count(r"v_(s)?mfma.*")
+        """Matrix instructions: MFMA, or WMMA on RDNA."""
+        return self.count(r"v_s?(?:mfma|wmma).*")
 
     def count(self, mnemonic_pattern: str, in_loops: bool = False) -> Counter[str]:
         """How often each matching mnemonic stands in the code, not how often it runs."""
@@ -94,4 +96,6 @@ class Instruction:
             return []
         if "bits" in match.groupdict():
             return [int(match["bits"])] * (2 if match["pair"] else 1)
+        if size := _RDNA_SIZE.fullmatch(match["size"]):
+            return [int(size[1])]
         return [next((bits for size, bits in _SIZE_BITS.items() if size in match["size"]), 32)]

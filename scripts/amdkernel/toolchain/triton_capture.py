@@ -6,7 +6,7 @@ Launches go through Triton's own argument binder, so the code has the hints that
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
@@ -17,7 +17,7 @@ from triton.runtime.jit import JITFunction
 
 from amdkernel.toolchain.assembly import parse_kernels
 from amdkernel.toolchain.build import Kernel
-from amdkernel.toolchain.pretend import pretend_gpu
+from amdkernel.toolchain.fake_device import fake_gpu
 
 
 class LaunchError(Exception):
@@ -32,7 +32,7 @@ def capture(arch: str, device: str = "meta") -> Iterator[list[Kernel]]:
     """
     recorder = _Recorder()
     with (
-        pretend_gpu(arch, device),
+        fake_gpu(arch, device, recorder.launch_compiled),
         mock.patch.object(JITFunction, "run", _as_method(recorder.launch)),
         mock.patch.object(Autotuner, "run", _as_method(recorder.tune)),
     ):
@@ -55,6 +55,12 @@ class _Recorder:
             self._seen.add(compiled.hash)
             self.kernels.append(self._describe(function, compiled, args, kwargs))
         return compiled
+
+    def launch_compiled(self, compiled: Any, _grid: Any, arguments: Sequence[Any]) -> None:
+        """For a launcher that calls triton.compile or warmup itself, and launches the result."""
+        if compiled.hash not in self._seen:
+            self._seen.add(compiled.hash)
+            self.kernels.append(self._describe(compiled.src.fn, compiled, arguments, {}))
 
     def tune(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))

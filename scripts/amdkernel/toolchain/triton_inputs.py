@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,10 @@ import torch
 
 from amdkernel import hardware
 from amdkernel.cli import CouldNotRunError
+from amdkernel.harness.cases import elements, weighted_shapes
+from amdkernel.harness.gradients import WithGradients, inputs_that_need_gradients
+from amdkernel.harness.results import KernelError
+from amdkernel.harness.tensors import as_outputs, only_tensors
 from amdkernel.modules import load_module
 from amdkernel.toolchain.triton_file import Request, Shape
 
@@ -26,7 +30,7 @@ _DTYPES = {
     "float": "float32",
     "fp64": "float64",
 }
-_FP8_DTYPES = {"fnuz": "float8_e4m3fnuz", "ocp": "float8_e4m3fn"}
+_MOST_REAL_ELEMENTS = 1 << 28
 _GUESSED_SHAPES = ((4096, 4096), (4096 * 4096,), (4, 32, 4096, 128), (32, 4096, 128))
 _GUESSED_SCALARS = {"int": 4096, "float": 0.5, "bool": False}
 
@@ -34,8 +38,18 @@ _GUESSED_SCALARS = {"int": 4096, "float": 0.5, "bool": False}
 @dataclass(frozen=True)
 class Call:
     function: Callable[..., Any]
-    make_inputs: Callable[[], Sequence[Any]]
+    make_inputs: Sequence[Callable[[], Any]]  # one for each shape
     origin: str  # a sentence that tells the user where the inputs came from
+
+    def run(self) -> None:
+        """With the backward pass, when the inputs require gradients and there is one."""
+        for make in self.make_inputs:
+            inputs = as_outputs(make())
+            if positions := inputs_that_need_gradients(inputs):
+                with suppress(KernelError):
+                    WithGradients(self.function, positions, mutated=positions)(*inputs)
+            else:
+                self.function(*inputs)
 
 
 def calls_to_try(module: ModuleType, request: Request, device: str) -> list[Call]:
@@ -45,7 +59,9 @@ def calls_to_try(module: ModuleType, request: Request, device: str) -> list[Call
         return [_from_task(module, request.task, request, device)]
     if hasattr(module, "example_inputs"):
         _refuse_shape_and_dtype(request, "example_inputs()")
-        return [Call(_entry(module, request), module.example_inputs, "Inputs: the file's example_inputs().")]
+        return [
+            Call(_entry(module, request), [module.example_inputs], "Inputs: the file's example_inputs().")
+        ]
     if hasattr(module, "make_inputs") or hasattr(module, "get_inputs"):
         return [_from_task(module, request.kernel, request, device)]
     if beside.is_file():
@@ -63,17 +79,33 @@ def _entry(module: ModuleType, request: Request) -> Callable[..., Any]:
 
 
 def _from_task(module: ModuleType, path: Path, request: Request, device: str) -> Call:
-    task = module if path == request.kernel else load_module(path)
+    task = module if path == request.kernel else load_module(path, request.includes)
     if hasattr(task, "get_inputs") and not hasattr(task, "make_inputs"):
         _refuse_shape_and_dtype(request, "get_inputs()")
         return _from_kernelbench(module, task, device, f"Inputs: get_inputs() of {path.name}.")
     missing = [name for name in ("SHAPES", "DTYPES", "make_inputs") if not getattr(task, name, None)]
     if missing:
         raise CouldNotRunError(f"{path} is not a task: it lacks {' and '.join(missing)}")
-    shape = request.shape or getattr(task, "BENCH_SHAPE", None) or max(task.SHAPES, key=_elements)
     dtype = _dtype(request.dtype or str(task.DTYPES[0]), request.arch)
-    inputs = partial(task.make_inputs, _in_form_of(task.SHAPES[0], shape), dtype, device)
-    return Call(_entry(module, request), inputs, f"Inputs: {path.name} at shape {shape} in {dtype}.")
+    shapes = [request.shape] if request.shape else [shape for shape, _ in weighted_shapes(task)]
+    why = ""
+    if device != "meta" and not request.shape and any(_is_too_large(task, shape, dtype) for shape in shapes):
+        shapes, why = (
+            [max(task.SHAPES, key=elements)],
+            " It needs real tensors, and the benchmark's are too large.",
+        )
+    makers = [
+        partial(task.make_inputs, _in_form_of(task.SHAPES[0], shape), dtype, device) for shape in shapes
+    ]
+    listed = f"shape{'s' * (len(shapes) > 1)} {', '.join(map(str, shapes))}"
+    return Call(_entry(module, request), makers, f"Inputs: {path.name} at {listed} in {dtype}.{why}")
+
+
+def _is_too_large(task: ModuleType, shape: Shape, dtype: Any) -> bool:
+    with suppress(Exception):
+        inputs = only_tensors(as_outputs(task.make_inputs(shape, dtype, "meta")))
+        return sum(x.numel() for x in inputs) > _MOST_REAL_ELEMENTS
+    return False
 
 
 def _from_kernelbench(module: ModuleType, problem: ModuleType, device: str, origin: str) -> Call:
@@ -87,7 +119,7 @@ def _from_kernelbench(module: ModuleType, problem: ModuleType, device: str, orig
         with torch.device(device):
             return problem.get_inputs()
 
-    return Call(run, make_inputs, origin)
+    return Call(run, [make_inputs], origin)
 
 
 def _guesses(run: Callable[..., Any], request: Request, device: str) -> list[Call]:
@@ -123,12 +155,12 @@ def _guess(
         return [zeros(value) if isinstance(value, tuple) else value for value in values]
 
     origin = f"Inputs were GUESSED: {values} in {dtype}. The code depends on them, so pass --task."
-    return Call(run, make_inputs, origin)
+    return Call(run, [make_inputs], origin)
 
 
 def _dtype(name: str, arch: str) -> Any:
     """fp8 is the E4M3 format that the target multiplies natively."""
-    names = {**_DTYPES, "fp8": _FP8_DTYPES.get(str(hardware.TARGETS[arch].fp8), "")}
+    names = {**_DTYPES, "fp8": hardware.TARGETS[arch].fp8_dtype or "float8_e4m3fn"}
     key = name.lower().removeprefix("torch.")
     dtype = getattr(torch, names.get(key, key), None)
     if not isinstance(dtype, torch.dtype):
@@ -145,13 +177,6 @@ def _in_form_of(example: Shape, shape: Shape) -> Shape:
     if isinstance(example, dict) and len(shape) == len(example):
         return dict(zip(example, shape, strict=True))
     return shape
-
-
-def _elements(shape: Shape) -> int:
-    if isinstance(shape, int):
-        return shape
-    sizes = shape.values() if isinstance(shape, dict) else shape
-    return math.prod(size for size in sizes if isinstance(size, int))
 
 
 def _refuse_shape_and_dtype(request: Request, source: str) -> None:

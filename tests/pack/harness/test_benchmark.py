@@ -114,3 +114,30 @@ def test_the_compute_roof_follows_the_dtype_and_the_partition():
     shares = [share(torch.bfloat16, 304), share(torch.float8_e4m3fnuz, 304), share(torch.bfloat16, 38)]
     assert shares == pytest.approx([0.1, 0.05, 0.8], abs=0.001)
     assert roofline.from_data_sheet(MI300X, torch.bfloat16, tf32=False).is_beaten(gemm, ms=0.5)
+
+
+def test_the_speedup_is_that_of_the_weighted_total():
+    rng = random.Random(0)
+    kernel, baseline = [blocks(1.0, rng), blocks(20.0, rng)], [blocks(2.0, rng), blocks(10.0, rng)]
+    for weights, expected in (([100, 1], 210 / 120), ([1, 1], 12 / 21)):
+        speedup = summarise.weighted_speedup(kernel, baseline, weights)
+        assert speedup.value == pytest.approx(expected, rel=0.02)
+
+
+def test_every_weighted_shape_is_timed_and_checked(tmp_path):
+    task = softmax_task() + "BENCH_SHAPES = [((2, 32), 9), ((16, 256), 1)]\nBASELINE_NAME = 'in production'"
+
+    def run(kernel):
+        return forked.run("benchmark_kernel.py", tmp_path, "--json", "--device=cpu", task=task, kernel=kernel)
+
+    timing = run(HONEST).json["timing"]
+    small, large = timing["shapes"]
+    assert (small["case"], small["weight"], timing["baseline_name"]) == (
+        "shape (2, 32) in float32",
+        9,
+        "in production",
+    )
+    mean = 0.9 * small["kernel"]["median_ms"] + 0.1 * large["kernel"]["median_ms"]
+    assert timing["kernel"]["median_ms"] == pytest.approx(mean)
+    done = run(in_pytorch("lambda x: x.softmax(-1) * (x.shape[1] < 256)"))
+    assert (done.code, "shape (16, 256)" in done.json["verification"]["reason"]) == (1, True)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import torch
 from torch.utils import cpp_extension
 
-from amdkernel.harness.loading import load_kernel
+from amdkernel.harness.backends.gpu import _extension
 from amdkernel.harness.machine import Machine
 
 
@@ -24,7 +24,7 @@ def test_include_folders_survive_a_shell_in_another_folder(tmp_path, monkeypatch
         cpp_extension, "load", lambda *_, **options: SimpleNamespace(run=options["extra_cuda_cflags"])
     )
 
-    flags = load_kernel(Path("kernel.hip"), None, Machine("cuda", "gfx942"), scratch)
+    flags = _extension(Path("kernel.hip"), Machine("cuda", "gfx942"), scratch)
 
     words = shlex.split(" ".join(flags))
     folders = [(scratch / word[2:]).resolve() for word in words if word.startswith("-I")]

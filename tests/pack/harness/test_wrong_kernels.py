@@ -106,12 +106,20 @@ CASES = {
 
 
 def verify(folder, task, kernel, *arguments):
-    return forked.run("verify_correctness.py", folder, "--json", *arguments, task=task, kernel=kernel)
+    return forked.run(
+        "verify_correctness.py",
+        folder,
+        "--json",
+        "--triton=interpreter",
+        *arguments,
+        task=task,
+        kernel=kernel,
+    )
 
 
 @pytest.mark.parametrize(("kernel", "failure", "words"), CASES.values(), ids=CASES)
 def test_is_caught_and_explained(tmp_path, kernel, failure, words):
-    done = verify(tmp_path, softmax_task(), kernel, "--seed", 1)
+    done = verify(tmp_path, softmax_task(), kernel, "--seed", 1, *["--triton=auto"] * (failure == "build"))
     assert (done.code, done.json["verdict"], done.json["failure"]) == (1, "wrong", failure), done.out
     assert words in " ".join([done.json["reason"], *done.json["notes"]])
 
@@ -152,7 +160,7 @@ def test_a_hang_is_a_verdict(tmp_path):
     assert (done.code, done.json["failure"]) == (1, "hang")
 
 
-def test_a_reduction_for_32_lanes_fails_on_the_stand_in(tmp_path):
+def test_a_reduction_for_32_lanes_fails_on_the_emulator(tmp_path):
     kernel = edited(forked.TEMPLATES / "hip_kernel_template.cpp", "offset = warpSize / 2", "offset = 16")
     done = verify(tmp_path, forked.TEMPLATES / "task_template.py", kernel, "--quick", "--dtype", "fp32")
     assert (done.code, done.json["mode"], done.json["failure"]) == (1, "hip-stand-in", "values")

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from amdkernel.harness.results import ShapeTiming, Speedup
 from amdkernel.rounds import decide, lessons, summary
 from rounds.made_up import history
 
@@ -83,3 +84,20 @@ def test_the_loops_reference_names_every_action(repo):
     actions = set(re.findall(r'Step\(\s*"([\w-]+)"', source))
     assert len(actions) == 4
     assert all(f"| `{action}` |" in page for action in actions)
+
+
+def test_a_shape_that_got_slower_is_named_though_the_total_improved():
+    rounds = history(1.05, 1.3)
+    for one, speedups in zip(rounds, [(1.0, 1.2, 1.0), (1.6, 1.1, 0.8)], strict=True):
+        total = one.timing
+        total.shapes = [
+            ShapeTiming(
+                name, 1, total.kernel, total.baseline, Speedup(x, x * 0.99, x * 1.01), total.throughput
+            )
+            for name, x in zip(("decode", "mixed", "prefill"), speedups, strict=True)
+        ]
+    assert [text for label, text in summary.facts(rounds) if label == "Slower"] == [
+        "than the baseline at prefill (0.80x)",
+        "than round 1 at mixed (1.10x, from 1.20x); prefill (0.80x, from 1.00x)",
+    ]
+    assert "slower than the baseline at prefill" in decide.next_step(rounds).reason

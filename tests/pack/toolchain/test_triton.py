@@ -11,7 +11,7 @@ from amdkernel.inspection import inspect_kernel
 from amdkernel.modules import load_module
 from amdkernel.toolchain.triton_capture import LaunchError, capture
 from amdkernel.toolchain.triton_child import build_file
-from amdkernel.toolchain.triton_file import Request
+from amdkernel.toolchain.triton_file import HostCodeError, Request, compile_triton
 
 KERNELS = Path(__file__).with_name("triton_kernels.py")
 COPY = """\
@@ -70,8 +70,11 @@ def test_a_kernelbench_file(build):
     assert [kernel.signature["x"] for kernel in build(COPY + KERNELBENCH).kernels] == ["*bf16"]
 
 
-def test_host_code_that_reads_a_value_gets_real_tensors(build):
-    assert build(COPY.replace("x.numel()", "int(x[0].item()) * 2048"), TASK).kernels
+def test_host_code_that_reads_a_value_gets_real_tensors(build, tmp_path):
+    with pytest.raises(HostCodeError):
+        build(COPY.replace("x.numel()", "int(x[0].item()) * 2048"), TASK)
+    kernel = tmp_path / "my kernel.py"
+    assert compile_triton(kernel, "gfx942", includes=[KERNELS.parent]).kernels
 
 
 @pytest.mark.parametrize(

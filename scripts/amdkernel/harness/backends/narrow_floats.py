@@ -26,7 +26,7 @@ _FP8_VALUES = {
 }
 
 
-def mend() -> None:
+def patch_interpreter() -> None:
     for name in ("binary_op", "unary_op", "create_fma", "create_dot", "create_clampf"):
         setattr(InterpreterBuilder, name, _in_fp32(getattr(InterpreterBuilder, name)))
     for name in ("cast_impl", "create_fp_to_fp"):
@@ -41,16 +41,16 @@ def mend() -> None:
 def _in_fp32(operation: Callable[..., Any]) -> Callable[..., Any]:
     is_dot = operation.__name__ == "create_dot"
 
-    def mended(self: Any, *operands: Any) -> Any:
+    def patched(self: Any, *operands: Any) -> Any:
         result = operation(self, *map(_widened, operands))
         dtype = operands[2 if is_dot else 0].dtype.scalar
         return _narrowed(result.data, dtype) if _is_narrow(dtype) and result.data.dtype != bool else result
 
-    return mended
+    return patched
 
 
 def _rounded_cast(cast: Callable[..., Any]) -> Callable[..., Any]:
-    def mended(self: Any, source: Any, target: Any, *rounding: Any) -> Any:
+    def patched(self: Any, source: Any, target: Any, *rounding: Any) -> Any:
         dtype = target.scalar
         if "RTZ" in str(rounding) or not (_is_narrow(dtype) or _is_narrow(source.dtype.scalar)):
             return cast(self, source, target, *rounding)
@@ -59,11 +59,11 @@ def _rounded_cast(cast: Callable[..., Any]) -> Callable[..., Any]:
             return _narrowed(data, dtype)
         return TensorHandle(data.astype(interpreter._get_np_dtype(dtype)), dtype)
 
-    return mended
+    return patched
 
 
 def _folded_in_fp32(fold: Callable[..., Any]) -> Callable[..., Any]:
-    def mended(self: Any, tensor: Any) -> Any:
+    def patched(self: Any, tensor: Any) -> Any:
         if not _is_narrow(tensor.dtype):
             return fold(self, tensor)
         result = fold(self, self.to_tensor(_widened(tensor.handle).data, tl.float32))
@@ -72,16 +72,16 @@ def _folded_in_fp32(fold: Callable[..., Any]) -> Callable[..., Any]:
         narrow = self.to_tensor(data if len(wide.shape) else data[0], tensor.dtype)
         return [narrow] if isinstance(result, list) else narrow
 
-    return mended
+    return patched
 
 
 def _without_bf16(atomic: Callable[..., Any]) -> Callable[..., Any]:
-    def mended(self: Any, operation: Any, pointer: Any, value: Any, *rest: Any) -> Any:
+    def patched(self: Any, operation: Any, pointer: Any, value: Any, *rest: Any) -> Any:
         if _is_narrow(value.dtype.scalar):
             raise NotImplementedError(f"atomics on {value.dtype} are not supported in interpreter mode")
         return atomic(self, operation, pointer, value, *rest)
 
-    return mended
+    return patched
 
 
 def _is_narrow(dtype: Any) -> bool:

@@ -1,24 +1,29 @@
-"""Turn a kernel file into a function, inside the kernel's process."""
+"""A real GPU, AMD's or NVIDIA's. It is the only back end whose times say anything about a kernel."""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from amdkernel.harness import clock, memory
+from amdkernel.harness.backends.base import Backend
+from amdkernel.harness.cases import Case
 from amdkernel.harness.machine import Machine
-from amdkernel.harness.options import is_hip
-from amdkernel.harness.results import KernelError, UnsupportedError
+from amdkernel.harness.options import KernelFiles
+from amdkernel.harness.results import KernelError, Status, UnsupportedError
 from amdkernel.harness.task import Task
-from amdkernel.modules import load_module
+from amdkernel.harness.tensors import only_tensors
+from amdkernel.harness.tracebacks import is_from_triton_compiler
 from amdkernel.text import read_text
+from amdkernel.toolchain.fake_driver import require_working_triton
 
-_NVIDIA_HEADERS = Path(__file__).with_name("nvidia")
+_NVIDIA_HEADERS = Path(__file__).parents[1] / "nvidia"
 # PyTorch's builder turns these off, and ordinary HIP and CK code needs them.
 _HALF_MACROS = (
     "__HIP_NO_HALF_OPERATORS__",
@@ -36,28 +41,31 @@ _AMD_ONLY = re.compile(r"error.*(?:__builtin_amdgcn|\bhip[A-Z_]|__hip_|ext_vecto
 _LOG_LINES = 30
 
 
-def load_kernel(path: Path, task: Task, machine: Machine, scratch: Path) -> Callable[..., Any]:
-    if not is_hip(path):
-        return _python(path, task, machine)
-    if machine.is_gpu:
-        return _extension(path, machine, scratch)
-    from amdkernel import lanes
+class Gpu(Backend):
+    def load(self, kernel: KernelFiles, task: Task) -> Callable[..., Any]:
+        if not kernel.is_hip:
+            return super().load(kernel, task)
+        return _extension(kernel.path, self.host.machine, self.host.scratch)
 
-    return lanes.load_extension(path, arch=machine.arch)
+    def before_call(self, case: Case, inputs: Sequence[Any]) -> None:
+        memory.poison_free_gpu_memory(sum(block.size for block in self.host.blocks()))
+        if case.origin == "ordering":
+            clock.deliver_late(only_tensors(inputs))
 
+    def new_clock(self, method: str) -> clock.Clock:
+        return clock.GraphClock() if method == "graph" else clock.GpuClock()
 
-def load_baseline(name: str, task: Task) -> Callable[..., Any]:
-    return torch.compile(task.baseline, dynamic=False) if name == "compile" else task.baseline
+    def status(self) -> Status:
+        machine = self.host.machine
+        gaps = ["races that did not happen to show", "reads past a tensor's end whose values are thrown away"]
+        if not torch.version.hip:
+            gaps.insert(0, "anything on an AMD GPU, whose waves and compiler differ from this card's")
+        return Status("rocjitsu" if machine.is_emulated else "gpu", not_checked=gaps)
 
-
-def _python(path: Path, task: Task, machine: Machine) -> Callable[..., Any]:
-    with machine.for_user_code():
-        module = load_module(path)
-        if hasattr(module, "ModelNew"):
-            return task.build_model(module.ModelNew)
-    if not callable(getattr(module, "run", None)):
-        raise UnsupportedError(f"{path} defines neither run(*inputs) nor a KernelBench ModelNew; add one")
-    return module.run
+    def blame(self, error: BaseException) -> Exception:
+        if is_from_triton_compiler(error):
+            require_working_triton()
+        return super().blame(error)
 
 
 def _extension(path: Path, machine: Machine, scratch: Path) -> Callable[..., Any]:

@@ -1,0 +1,181 @@
+"""Triton's interpreter. Every access is checked against its tensor's bounds, and nothing is compiled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+import triton.language as tl
+from triton.language.extra import libdevice
+from triton.runtime import interpreter
+from triton.runtime.interpreter import GridExecutor, InterpretedFunction, InterpreterBuilder, TensorHandle
+from triton.runtime.jit import JITFunction
+
+from amdkernel.harness.backends import narrow_floats, offsets
+from amdkernel.harness.backends.base import Backend, Host
+from amdkernel.harness.backends.triton_watch import TritonWatch, call_before
+from amdkernel.harness.cases import Case
+from amdkernel.harness.options import KernelFiles
+from amdkernel.harness.results import NOT_COMPILED, InterpreterGapError, KernelError, Status
+from amdkernel.harness.task import Task
+from amdkernel.harness.tracebacks import causes, explain
+from amdkernel.toolchain.fake_device import fake_gpu
+
+# In the interpreter, libdevice's functions are empty and return None.
+_LIBDEVICE: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("tanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
+    **{name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "floor", "ceil", "trunc", "rint")},
+    "pow": np.power,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "erf": np.vectorize(math.erf),
+    "fast_expf": np.exp,
+    "fast_dividef": np.divide,
+}
+
+
+class Interpreter(Backend):
+    """Patches Triton for the life of the process. Make it before the kernel's file is imported."""
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._launches = 0
+        self._watch: TritonWatch | None = None
+        self._extents: list[tuple[str, int, int]] = []
+        self._plain_launch = GridExecutor.__call__
+        np.seterr(all="ignore")
+        narrow_floats.patch_interpreter()
+        _fix_loop_bounds()
+        for name, function in _LIBDEVICE.items():
+            setattr(libdevice, name, _elementwise(function))
+        call_before(GridExecutor, "__call__", self._start_launch)
+        call_before(InterpreterBuilder, "set_grid_idx", lambda *_: host.on_progress())
+        call_before(
+            InterpreterBuilder, "create_masked_load", lambda _, at, mask, *__: self._check("load", at, mask)
+        )
+        call_before(
+            InterpreterBuilder, "create_masked_store", lambda _, at, *rest: self._check("store", at, rest[1])
+        )
+        call_before(
+            InterpreterBuilder, "create_atomic_rmw", lambda *given: self._check("atomic", given[2], given[4])
+        )
+        # Pointers that were loaded from a table can lead anywhere.
+        call_before(InterpreterBuilder, "create_int_to_ptr", lambda *_: self._extents.clear())
+        JITFunction.run = _needs_the_compiler("Gluon")  # its functions are the only ones left uninterpreted
+        InterpretedFunction.warmup = _needs_the_compiler("a launcher that uses Triton's compiled-kernel API")
+
+    def load(self, kernel: KernelFiles, task: Task) -> Callable[..., Any]:
+        self._watch = TritonWatch(InterpretedFunction)
+        return super().load(kernel, task)
+
+    @contextmanager
+    def user_code(self) -> Iterator[None]:
+        with super().user_code(), _no_extensions():
+            yield
+
+    def before_call(self, case: Case, inputs: Sequence[Any]) -> None:
+        if self._watch:
+            self._watch.start_call()
+
+    def dry_run(self, function: Callable[..., Any], task: Task, case: Case) -> list[str]:
+        def run() -> None:
+            with fake_gpu(self.host.machine.arch, "meta"):
+                inputs = task.meta_inputs(case)
+                task.judged(function, inputs)(*inputs)
+
+        return offsets.find_wrapping(run, str(case), self._plain_launch)
+
+    def status(self) -> Status:
+        if not self._watch or not (self._launches or self._watch.has_kernels()):
+            return super().status()
+        arch = self.host.machine.arch
+        return Status(
+            "triton-interpreter",
+            launches=self._launches,
+            configurations=self._watch.configurations,
+            untried=self._watch.untried(),
+            not_checked=[
+                f"{NOT_COMPILED} {arch} (run_round.py and inspect_kernel.py check that)",
+                "the code that the compiler makes of it (--triton compiled runs that)",
+                "races between programs",
+            ],
+        )
+
+    def blame(self, error: BaseException) -> Exception:
+        """An exception inside a kernel may be one that a GPU would not raise, unless it is an assertion."""
+        is_inside = any(type(link).__name__ == "InterpreterError" for link in causes(error))
+        if is_inside and not isinstance(causes(error)[-1], AssertionError):
+            return InterpreterGapError(f"Triton's interpreter cannot run this kernel.\n{explain(error)}")
+        return super().blame(error)
+
+    def _start_launch(self, executor: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._launches += 1
+        sizes = {block.data.data_ptr(): block.size for block in self.host.blocks()}
+        self._extents = []
+        for name, argument in [*zip(executor.arg_names, args, strict=False), *kwargs.items()]:
+            for item in argument if isinstance(argument, tuple) else [argument]:
+                tensor = getattr(item, "base", item)  # of a descriptor or a reinterpreted tensor
+                if isinstance(tensor, torch.Tensor):
+                    start = tensor.untyped_storage().data_ptr()
+                    self._extents.append(
+                        (name, start, start + sizes.get(start, tensor.untyped_storage().nbytes()))
+                    )
+
+    def _check(self, access: str, pointers: Any, mask: Any) -> None:
+        addresses = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)]
+        if not self._extents or not addresses.size:
+            return
+        low, high = int(addresses.min()), int(addresses.max())
+        if any(start <= low and high < end for _, start, end in self._extents):
+            return
+        for _, start, end in self._extents:
+            addresses = addresses[(addresses < start) | (addresses >= end)]
+        if addresses.size:
+            stray, width = int(addresses.min()), max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
+            name, start, end = min(self._extents, key=lambda at: min(abs(stray - at[1]), abs(stray - at[2])))
+            raise KernelError(
+                "out-of-bounds",
+                f"an out-of-bounds {access} reaches element {(stray - start) // width} of {name}, which has "
+                f"{(end - start) // width}. Mask the tail.",
+            )
+
+
+def _needs_the_compiler(what: str) -> Callable[..., Any]:
+    def refuse(*_args: Any, **_kwargs: Any) -> None:
+        raise InterpreterGapError(f"Triton's interpreter cannot run {what}.")
+
+    return refuse
+
+
+@contextmanager
+def _no_extensions() -> Iterator[None]:
+    from torch.utils import cpp_extension
+
+    refuse = _needs_the_compiler("a file that builds a C++ extension")
+    with mock.patch.multiple(cpp_extension, load=refuse, load_inline=refuse):
+        yield
+
+
+def _fix_loop_bounds() -> None:
+    """Triton 3.6 calls int() on an array of one element, which newer NumPy refuses."""
+    patch = interpreter._patch_lang_tensor
+
+    def patch_and_fix(tensor: Any, *rest: Any) -> None:
+        patch(tensor, *rest)
+        tensor.__index__ = lambda self: int(self.handle.data.item())
+
+    interpreter._patch_lang_tensor = patch_and_fix
+
+
+def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(first: Any, *rest: Any) -> Any:
+        if first.dtype not in (tl.float32, tl.float64):
+            raise NotImplementedError(f"libdevice on {first.dtype}: cast to fp32 first")
+        operands = [x.handle.data if isinstance(x, tl.tensor) else x for x in (first, *rest)]
+        return tl.tensor(TensorHandle(function(*operands).astype(operands[0].dtype), first.dtype), first.type)
+
+    return call

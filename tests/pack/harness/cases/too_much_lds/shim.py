@@ -1,0 +1,3 @@
+from impl import run
+
+__all__ = ["run"]
