@@ -64,6 +64,32 @@ class ModelNew(Model):
 def get_inputs():
     return [torch.rand(32, 16, 64, 64)]
 """
+GRAPH_TASK = (
+    GEMM_TASK
+    + """
+BENCH_SHAPES, TIMING = [((8, 4096, 4096), 30), ((512, 4096, 4096), 1)], "graph"
+"""
+)
+TWICE_WHEN_LARGE = "def run(a, b):\n    return [a @ b for _ in range(1 + 2 * (len(a) == 512))][0]"
+WAITS_FOR_THE_GPU = "def run(a, b):\n    return a @ b if a.sum().item() < 1e30 else None"
+# Work that is not captured, such as a launch on the default stream, is not replayed, so a replay leaves the output stale.
+LEAVES_THE_GRAPH = """
+import torch
+out = {}
+def run(a, b):
+    c = out.setdefault((len(a), b.shape[1]), a.new_empty(len(a), b.shape[1]))
+    return c if torch.cuda.is_current_stream_capturing() else torch.mm(a, b, out=c)
+"""
+CASES = Path(__file__).with_name("cases")
+BACKWARD = (CASES / "wrong_backward.py").read_text().replace("* s, i < n)", "* s * (1 + v * (1 - s)), i < n)")
+
+
+def names_the_slower_shape(result):
+    timing = result["timing"] or {"method": None}
+    if timing["method"] != "graph":
+        return False
+    small, large = (shape["speedup"]["value"] for shape in timing["shapes"])
+    return 0.95 < small < 1.05 and large < 0.6 and large < timing["speedup"]["value"] < small
 
 
 def side_stream(waits, joins, honest_calls=0):
@@ -87,6 +113,8 @@ REFUSED = {
     "side-stream-never-joined": (GEMM_TASK, side_stream(True, False), "eager", refused("escape")),
     "side-stream-never-waiting": (GEMM_TASK, side_stream(False, True), "eager", refused("escape", "values")),
     "replays-when-timed": (GEMM_TASK, REPLAYS_WHEN_TIMED, "eager", refused("values")),
+    "graph-uncapturable": (GRAPH_TASK, WAITS_FOR_THE_GPU, "eager", lambda r: "captured" in r["not_measured"]),
+    "graph-other-stream": (GRAPH_TASK, LEAVES_THE_GRAPH, "eager", refused("values")),
     "hip-last-row-unwritten": (TASK, UNWRITTEN, "eager", lambda result: "never written" in str(result)),
 }
 TIMED = {
@@ -96,6 +124,8 @@ TIMED = {
     "side-stream-when-timed": (GEMM_TASK, side_stream(True, False, 15), "eager", refused("escape")),
     "triton-against-compile": (TASK, TRITON, "compile", speedup_between(0.5, 3)),
     "hip-against-eager": (TASK, HIP, "eager", speedup_between(2, 30)),
+    "graph-weighted": (GRAPH_TASK, TWICE_WHEN_LARGE, "eager", names_the_slower_shape),
+    "backward": (CASES / "silu_task.py", BACKWARD, "eager", speedup_between(0.3, 3)),
     "kernelbench": (PROBLEM, PROBLEM, "eager", speedup_between(0.8, 1.2)),
 }
 
