@@ -38,7 +38,7 @@ def write_links(root: Path) -> Path:
 
 
 def write_repository(root: Path, count: int) -> Path:
-    """A git repository whose README links to every skill, and each skill to it. A skill is 13 files and 100 KB."""
+    """A git repository whose README and skills link to each other. A skill is 13 files and 100 KB."""
     write_skills(root, count)
     skills = sorted((root / "skills").iterdir())
     (root / "README.md").write_text(

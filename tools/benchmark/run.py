@@ -54,9 +54,9 @@ class Benchmark:
         self.compare(f"install {label}", [ours, self.copy(pack), *others])
 
     def one_from_git(self, label: str, repository: Path, name: str) -> None:
-        """`gh skill` fetches only from GitHub, so it gets a shallow clone: timed when cold, ready when cached."""
+        """`gh skill` fetches only from GitHub, so it gets a shallow clone, which is timed only when cold."""
         url, cache = repository.as_uri(), Path.home() / ".cache/skillpack"
-        ours = [self.skillpack, "install", "claude", ".", "--from", url, "--skill", name]
+        ours: list[str | Path] = [self.skillpack, "install", "claude", ".", "--from", url, "--skill", name]
         skills = ["skills", "add", url, "-s", name, "-a", "claude-code", "--copy", "-y"]
         gh = ["gh", "skill", "install", "--from-local", "--force", "--agent", "claude-code"]
         clone = shlex.join(["git", "clone", "-q", "--depth=1", url, "clone"])

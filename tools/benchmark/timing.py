@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import resource
 import shutil
 import statistics
 import subprocess
@@ -57,18 +56,15 @@ def race(contenders: Sequence[Contender], runs: int, scratch: Path) -> None:
 
 
 def run_once(contender: Contender, folder: Path, is_timed: bool = True) -> None:
-    def cap_memory() -> None:
-        resource.setrlimit(resource.RLIMIT_DATA, (contender.memory_cap or 0,) * 2)
-
+    cap = ["prlimit", f"--data={contender.memory_cap}"] if contender.memory_cap else []
     with tempfile.TemporaryFile() as log:
         start = time.perf_counter()
         process = subprocess.Popen(
-            contender.command,
+            [*cap, *contender.command],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            preexec_fn=cap_memory if contender.memory_cap else None,
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start

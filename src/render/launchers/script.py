@@ -2,12 +2,12 @@
 # Written by skillpack. It runs the pack's one copy of this script, which another skill holds.
 import os as _os
 import sys as _sys
+from pathlib import Path as _Path
 
-__file__ = _os.path.normpath(_os.path.join(_os.path.dirname(_os.path.realpath(__file__)), "TARGET"))
-if not _os.path.isfile(__file__):
-    print(f"error: {__file__} is missing; `skillpack sync` restores it", file=_sys.stderr)
+_real = _Path(_os.path.normpath(_Path(__file__).resolve().parent / "TARGET"))
+if not _real.is_file():
+    print(f"error: {_real} is missing; `skillpack sync` restores it", file=_sys.stderr)
     _sys.exit(2)
-_sys.path.insert(0, _os.path.dirname(__file__))
-with open(__file__, "rb") as _source:
-    _code = compile(_source.read(), __file__, "exec")
-exec(_code)
+__file__ = str(_real)
+_sys.path.insert(0, str(_real.parent))
+exec(compile(_real.read_bytes(), __file__, "exec"))
