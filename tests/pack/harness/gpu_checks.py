@@ -72,7 +72,7 @@ BENCH_SHAPES, TIMING = [((8, 4096, 4096), 30), ((512, 4096, 4096), 1)], "graph"
 )
 TWICE_WHEN_LARGE = "def run(a, b):\n    return [a @ b for _ in range(1 + 2 * (len(a) == 512))][0]"
 WAITS_FOR_THE_GPU = "def run(a, b):\n    return a @ b if a.sum().item() < 1e30 else None"
-# Work that is not captured, such as a launch on the default stream, is not replayed, so a replay leaves the output stale.
+# Work that is not captured, such as a launch on the default stream, leaves the output of a replay stale.
 LEAVES_THE_GRAPH = """
 import torch
 out = {}

@@ -9,6 +9,7 @@ import torch
 from amdkernel.cli import CouldNotRunError
 from amdkernel.inspection import inspect_kernel
 from amdkernel.modules import load_module
+from amdkernel.toolchain.assembler import assemble
 from amdkernel.toolchain.triton_capture import LaunchError, capture
 from amdkernel.toolchain.triton_child import build_file
 from amdkernel.toolchain.triton_file import HostCodeError, Request, compile_triton
@@ -125,3 +126,25 @@ def test_the_other_targets_fp8_is_reported(module, arch, dtype, emulated):
     assert report.mfma
     assert report.lds_bytes > 0
     assert ("emulated-fp8" in report.rules) == emulated
+
+
+@pytest.mark.parametrize(
+    ("target", "matrix", "lanes"),
+    [("gfx90a", "v_mfma", 64), ("gfx1100", "v_wmma", 32), ("gfx1201", "v_wmma", 32)],
+)
+def test_the_other_targets_and_tritons_own_listing(module, target, matrix, lanes):
+    a, out = torch.empty(32, 256, dtype=torch.float16, device="meta"), torch.empty(32, 32, device="meta")
+    with capture(target) as kernels:
+        listing = module.product[(1,)](out, a, a, 256, BLOCK_K=128).asm["amdgcn"]
+    report = inspect_kernel(kernels[0], target)
+    assert (next(iter(report.mfma))[:6], report.workgroup_size, set(report.hot_loads)) == (
+        matrix,
+        4 * lanes,
+        {128},
+    )
+    assert report.hot_lds_reads
+
+    (assembled,) = assemble(listing, target).kernels
+    assert assembled.vgprs == report.vgprs
+    assert not assemble(listing, "gfx942").ok
+    assert not assemble(listing.replace("s_endpgm", "s_endprogram"), target).ok
