@@ -1,4 +1,5 @@
 """From a profiler's output to ranked kernels, each with a bottleneck, an action and a reference.
 
-files -> `load` (`tables`, `rocpd`) -> `kernels` -> `metrics` -> `tree` -> `analysis` (`collect`) -> `report`
+files -> `load` (`tables`, `rocpd`, `results_json`, `analysis_database`) -> `kernels` -> `metrics` -> `tree`
+-> `analysis` (`collect`, `caveats`, `thread_trace`) -> `report`
 """

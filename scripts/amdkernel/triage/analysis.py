@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
 from amdkernel.triage import caveats, collect
-from amdkernel.triage.gpu import Gpu, identify, waves_per_simd
+from amdkernel.triage.gpu import Gpu, cdna_target, identify
 from amdkernel.triage.kernels import Kernel, rank_kernels
 from amdkernel.triage.load import load
-from amdkernel.triage.metrics import COUNTERS, FROM_TRACE, METRICS, measure, missing_inputs
+from amdkernel.triage.metrics import COUNTERS, FROM_NAME, FROM_TRACE, METRICS, measure, missing_inputs
+from amdkernel.triage.occupancy import allowed_waves
+from amdkernel.triage.thread_trace import TraceReport, report_traces
 from amdkernel.triage.tree import Match, Walk, walk
 
 DEFAULT_TOP = 5
 DEFAULT_APP = "YOUR_COMMAND"
+_COLLECTIVE = re.compile(r"\b(nccl|rccl|msccl)\w*Kernel")
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Triage:
     collect: list[str]  # shell commands that fill in what is missing
     then: str | None  # the arguments for this script once they have run
     notes: list[str]
+    thread_traces: list[TraceReport]
 
 
 def triage(
@@ -77,7 +82,10 @@ def triage(
     kernels = rank_kernels(recordings)
     all_ns = sum(kernel.total_ns or 0 for kernel in kernels)
     chosen = [pair for pair in enumerate(kernels, start=1) if only.lower() in pair[1].launch.name.lower()]
-    if not chosen:
+    traces = [trace for trace in report_traces(recordings) if only.lower() in trace.kernel.lower()]
+    ranks = {kernel.launch.name: rank for rank, kernel in reversed(list(enumerate(kernels)))}
+    traces.sort(key=lambda trace: ranks.get(trace.kernel, len(kernels)))
+    if not (chosen or traces):
         raise CouldNotRunError(f"no kernel's name contains {only!r}; leave out --kernel to list them")
     reports = [_diagnose(rank, kernel, gpu, all_ns) for rank, kernel in chosen[:top]]
 
@@ -93,6 +101,7 @@ def triage(
         collect=commands,
         then=shlex.join(again) if commands else None,
         notes=list(caveats.about_profile(recordings, gpu)),
+        thread_traces=traces[:top],
     )
 
 
@@ -104,8 +113,11 @@ def _diagnose(rank: int, kernel: Kernel, gpu: Gpu, all_ns: float) -> KernelRepor
     # When another run is needed anyway, ask for everything, so that there is only one.
     wanted = METRICS if outcome.unknown else ()
     missing = {name for metric in wanted for name in missing_inputs(metric, inputs | metrics, gpu.target)}
+    missing -= {"allowed_waves", *FROM_NAME}  # the tree needs only the bound on waves
     if gpu.target is None:
-        missing.discard("allowed_waves")  # that needs the target, which no trace of its own supplies
+        missing.discard("most_waves")  # that needs the target, which no trace of its own supplies
+    if not any(each.metric == "waves_at_most" for finding in findings for each in finding.evidence):
+        metrics.pop("waves_at_most", None)  # a loose bound would be taken for the occupancy
     return KernelReport(
         rank=rank,
         name=kernel.launch.name,
@@ -124,12 +136,15 @@ def _diagnose(rank: int, kernel: Kernel, gpu: Gpu, all_ns: float) -> KernelRepor
 
 
 def _inputs(kernel: Kernel, gpu: Gpu) -> dict[str, float]:
+    waves = allowed_waves(cdna_target(gpu.target or ""), kernel)
     facts = {
+        "is_collective": 1 if _COLLECTIVE.search(kernel.launch.name) else None,
         "duration_ns": kernel.duration_ns,
         "grid_size": kernel.launch.grid_size,
         "workgroup_size": kernel.launch.workgroup_size,
         "scratch_bytes": kernel.resources.get("scratch_bytes"),
-        "allowed_waves": waves_per_simd(gpu, kernel),
+        "allowed_waves": waves.exact if waves else None,
+        "most_waves": waves.most if waves else None,
         "compute_units": gpu.compute_units,
         "xcds": gpu.xcds,
         "peak_gb_s": gpu.peak_gb_s,

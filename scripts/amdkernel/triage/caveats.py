@@ -20,7 +20,7 @@ def about_profile(recordings: list[Recording], gpu: Gpu) -> Iterator[str]:
         yield from recording.notes
     if gpu.unsupported:
         yield f"The tree and its counters are for gfx942 and gfx950. {gpu.target} is only ranked."
-    elif gpu.peak_gb_s is None:
+    elif gpu.peak_gb_s is None and any(each.dispatches or each.totals for each in recordings):
         yield "The profile does not identify one known GPU. Name it, as in --gpu MI300X."
     if _has_repeated_runs(recordings):
         yield "Several folders hold the same counters, and were merged. If the kernel changed, name only one."

@@ -11,7 +11,7 @@ from pathlib import Path
 
 # Counters that one pass can hold, on gfx942 and gfx950 alike, from rocprof-compute's mi_gpu_spec.yaml.
 # rocprofv3 fails rather than splitting a longer list.
-BLOCK_LIMITS = {"SQ": 8, "TCC": 4, "GRBM": 2}
+BLOCK_LIMITS = {"SQ": 8, "TCC": 4, "GRBM": 2, "TA": 2}
 
 _NAME_BEFORE_ARGUMENTS = re.compile(r"(\w+)(?:[<(]|$)", re.ASCII)
 

@@ -1,4 +1,4 @@
-"""Settle which GPU a profile came from, and what that says about a kernel."""
+"""Settle which GPU a profile came from."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from amdkernel import hardware
 from amdkernel.cli import CouldNotRunError
-from amdkernel.toolchain import ARCHES
-from amdkernel.triage.kernels import Kernel
 from amdkernel.triage.records import Device, Recording
 
 
@@ -25,7 +23,7 @@ class Gpu:
     @property
     def unsupported(self) -> bool:
         """Other targets name and scale their counters differently."""
-        return self.target is not None and self.target not in ARCHES
+        return self.target is not None and self.target not in hardware.TUNED_TARGETS
 
 
 def identify(recordings: list[Recording], named: str | None) -> Gpu:
@@ -33,7 +31,7 @@ def identify(recordings: list[Recording], named: str | None) -> Gpu:
     devices = {device for recording in recordings for device in recording.devices}
     if named is None:
         # An integrated or display GPU beside the accelerators is not where the kernels ran.
-        accelerators = {device for device in devices if _cdna_target(device.target)} or devices
+        accelerators = {device for device in devices if cdna_target(device.target)} or devices
         kinds = {_describe(device, _product_of(device)) for device in accelerators}
         return kinds.pop() if len(kinds) == 1 else Gpu()
 
@@ -50,20 +48,7 @@ def identify(recordings: list[Recording], named: str | None) -> Gpu:
     return _describe(max(matching, key=lambda each: each.compute_units or 0, default=unspecified), product)
 
 
-def waves_per_simd(gpu: Gpu, kernel: Kernel) -> int | None:
-    """The occupancy that the kernel's registers and LDS allow."""
-    target = _cdna_target(gpu.target or "")
-    size = kernel.launch.workgroup_size
-    used = {name: int(value) for name, value in kernel.resources.items()}
-    if target is None or size is None or size > hardware.MAX_WORKGROUP_SIZE or "arch_vgprs" not in used:
-        return None
-    registers = used["arch_vgprs"] + used.get("agprs", 0)
-    # SGPRs are left out: the profilers print a rounded-up allocation, which would understate occupancy.
-    allowed = hardware.occupancy(target, registers, lds_bytes=used.get("lds_bytes", 0), workgroup_size=size)
-    return allowed.waves_per_simd
-
-
-def _cdna_target(name: str) -> hardware.Target | None:
+def cdna_target(name: str) -> hardware.Target | None:
     target = hardware.find_target(name)
     return target if target and target.architecture.startswith("CDNA") else None
 

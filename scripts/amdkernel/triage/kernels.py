@@ -25,7 +25,10 @@ class Kernel:
     @property
     def counted_nothing(self) -> bool:
         """Any kernel that ran has cycles and waves, so a zero means that counting failed."""
-        return any(self.counters.get(name) == 0 for name in ("grbm_gui_active", "sq_waves", "sq_wave_cycles"))
+        return any(
+            self.counters.get(name) == 0
+            for name in ("grbm_gui_active", "active_cycles", "sq_waves", "sq_wave_cycles")
+        )
 
 
 class Run(NamedTuple):

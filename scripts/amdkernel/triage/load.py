@@ -1,12 +1,14 @@
-"""Find a profile's files and read them."""
+"""Find a profile's files and read them. A file's content, not its name, says which reader it needs."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
 from amdkernel.triage.records import Recording
+from amdkernel.triage.results_json import is_json_profile, read_json
 from amdkernel.triage.rocpd import is_database, read_database
 from amdkernel.triage.tables import read_csv
 
@@ -14,39 +16,74 @@ _TABLE_SUFFIXES = (".csv", ".csv.gz")
 _JOINED_PASSES = ("pmc_perf.csv", "pmc_perf.csv.gz")
 _SYSTEM_TABLE = "sysinfo.csv"
 _AGENT_TABLE = "agent_info.csv"
+# The rest of a run's output, which a shell's * brings along.
+_OTHER_OUTPUT = re.compile(r"\.(pftrace|otf2|att|out|json|txt|log|ya?ml|db|html|pdf|png)$", re.IGNORECASE)
 
 
-def load(paths: Iterable[Path]) -> list[Recording]:
-    """Every file that holds kernels or describes the GPU. Each path must lead to some kernel."""
+def load(paths: Sequence[Path]) -> list[Recording]:
+    """Every file that holds kernels or describes the GPU."""
     by_file: dict[Path, Recording] = {}
+    unused = []
     for path in paths:
-        files = _files(path)
+        files = _files(path, is_alone=len(paths) == 1)
         for file in files:
             if file.resolve() not in by_file:
-                by_file[file.resolve()] = read_database(file) if is_database(file) else read_csv(file)
-        found = [by_file[file.resolve()] for file in files]
-        if not any(recording.dispatches or recording.totals for recording in found):
-            raise CouldNotRunError(
-                f"{path} holds no kernel trace, kernel statistics or counters, in CSV or SQLite. Record one: "
-                "rocprofv3 --kernel-trace --output-format csv -d profile -- YOUR_COMMAND"
-            )
-    return [each for each in by_file.values() if each.dispatches or each.totals or each.devices]
+                by_file[file.resolve()] = _read(file)
+        own = [by_file[file.resolve()] for file in files if path.is_dir() or file == path]
+        if not any(recording.has_kernels or recording.devices for recording in own):
+            unused.append(path)
+    recordings = [each for each in by_file.values() if each.has_kernels or each.devices]
+    if not any(recording.has_kernels for recording in recordings):
+        remarks = "".join(f"{note} " for each in by_file.values() for note in each.notes)
+        raise CouldNotRunError(
+            f"{', '.join(map(str, paths))} holds no kernel trace, kernel statistics, counters "
+            f"or thread trace, in JSON, CSV or SQLite. {remarks}Record one: "
+            "rocprofv3 --kernel-trace --output-format csv -d profile -- YOUR_COMMAND"
+        )
+    if unused:
+        recordings[0].notes.append(f"No kernels are in {', '.join(map(str, unused))}.")
+    return recordings
 
 
-def _files(path: Path) -> list[Path]:
+def _read(file: Path) -> Recording:
+    if is_database(file):
+        return read_database(file)
+    return read_json(file) if is_json_profile(file) else read_csv(file)
+
+
+def _files(path: Path, is_alone: bool) -> list[Path]:
     if path.is_dir():
         return _without_single_passes(sorted(filter(_may_be_profile, path.rglob("*"))))
     if not path.is_file():
         raise CouldNotRunError(f"{path} is not a file or a folder; name the profiler's output")
-    beside = sorted(file for file in path.parent.iterdir() if _may_be_profile(file))
-    return [path, *(file for file in beside if file.name.lower().endswith((_SYSTEM_TABLE, _AGENT_TABLE)))]
+    if not (is_alone or _may_be_profile(path)) and _OTHER_OUTPUT.search(path.name):
+        return []
+    return [path, *_device_tables(path)]
+
+
+def _device_tables(path: Path) -> list[Path]:
+    """Those beside `path`. Runs that share a folder differ in their prefix, so the longest that fits wins."""
+    tables = [file for file in sorted(path.parent.iterdir()) if _describes_devices(file)]
+    prefixes = {
+        file: file.name[: -len(_AGENT_TABLE)] for file in tables if file.name.lower() != _SYSTEM_TABLE
+    }
+    fitting = [file for file, prefix in prefixes.items() if path.name.startswith(prefix)]
+    return [max(fitting, key=lambda file: len(file.name))] if fitting else tables
+
+
+def _describes_devices(file: Path) -> bool:
+    return file.name.lower().endswith((_SYSTEM_TABLE, _AGENT_TABLE)) and _may_be_profile(file)
 
 
 def _may_be_profile(file: Path) -> bool:
     """Copying a folder by way of a desktop leaves ._NAME.csv and Thumbs.db in it."""
     if file.name.startswith("._") or not file.is_file():
         return False
-    return file.name.lower().endswith(_TABLE_SUFFIXES) or (file.suffix.lower() == ".db" and is_database(file))
+    return (
+        file.name.lower().endswith(_TABLE_SUFFIXES)
+        or (file.suffix.lower() == ".db" and is_database(file))
+        or (file.name.lower().endswith((".json", ".json.gz")) and is_json_profile(file))
+    )
 
 
 def _without_single_passes(files: list[Path]) -> list[Path]:

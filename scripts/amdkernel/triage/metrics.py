@@ -11,7 +11,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 # Inputs that are not counters, by what supplies them.
-FROM_TRACE = ("duration_ns", "grid_size", "workgroup_size", "scratch_bytes", "allowed_waves")
+FROM_TRACE = ("duration_ns", "grid_size", "workgroup_size", "scratch_bytes", "allowed_waves", "most_waves")
+FROM_NAME = ("is_collective",)
 FROM_GPU = ("compute_units", "xcds", "peak_gb_s")
 
 KIB = 1024
@@ -103,8 +104,15 @@ def _metric(name: str, unit: str, meaning: str, *formulas: Formula) -> tuple[str
 METRICS: dict[str, Metric] = dict(
     [
         _metric("duration_us", " us", "median time of one dispatch", _as_given("duration_ns", 1 / 1000)),
+        _metric("collective", "", "1 for a kernel of RCCL, known by its name", _as_given("is_collective")),
         _metric("scratch_bytes", " B", "scratch memory per lane", _as_given("scratch_bytes")),
-        _metric("waves_per_simd", "", "occupancy that registers and LDS allow", _as_given("allowed_waves")),
+        _metric(
+            "waves_per_simd",
+            "",
+            "occupancy that registers and LDS allow; given only when the profile settles it",
+            _as_given("allowed_waves"),
+        ),
+        _metric("waves_at_most", "", "an upper bound on that occupancy", _as_given("most_waves")),
         _metric(
             "workgroups_per_cu",
             "",
@@ -146,6 +154,42 @@ METRICS: dict[str, Metric] = dict(
             "%",
             "LDS cycles lost to bank conflicts",
             Formula(("SQ_LDS_BANK_CONFLICT", "SQ_LDS_IDX_ACTIVE"), _percent),
+        ),
+        _metric(
+            "lds_unaligned",
+            "%",
+            "LDS cycles lost to unaligned accesses",
+            Formula(("SQ_LDS_UNALIGNED_STALL", "SQ_LDS_IDX_ACTIVE"), _percent),
+        ),
+        _metric(
+            "lds_same_address",
+            "%",
+            "LDS cycles lost to lanes that write one address",
+            Formula(("SQ_LDS_ADDR_CONFLICT", "SQ_LDS_IDX_ACTIVE"), _percent),
+        ),
+        _metric(
+            "address_util",
+            "%",
+            "cycles in which the unit that issues global accesses was busy",
+            _busy_share("TA_TA_BUSY_sum"),
+        ),
+        _metric(
+            "scalar_util", "%", "cycles in which the scalar unit was busy", _busy_share("SQ_ACTIVE_INST_SCA")
+        ),
+        _metric(
+            "active_lanes",
+            "",
+            "lanes, of 64, that take part in the average vector instruction",
+            Formula(("SQ_THREAD_CYCLES_VALU", "SQ_ACTIVE_INST_VALU"), _ratio),
+        ),
+        _metric(
+            "resident_waves",
+            "",
+            "waves on each SIMD, measured and averaged over the kernel",
+            Formula(
+                ("SQ_WAVE_CYCLES", "active_cycles", "compute_units"),
+                lambda ticks, cycles, units: _ratio(CYCLES_PER_TICK * ticks, cycles * units * SIMDS_PER_CU),
+            ),
         ),
         _metric(
             "waiting",
@@ -229,5 +273,5 @@ COUNTERS: frozenset[str] = frozenset(
     for metric in METRICS.values()
     for formula in metric.formulas
     for name in formula.inputs
-    if name not in (*METRICS, *FROM_TRACE, *FROM_GPU)
+    if name not in (*METRICS, *FROM_TRACE, *FROM_NAME, *FROM_GPU)
 )

@@ -46,6 +46,24 @@ class Device:
     pci_id: int | None = None
 
 
+@dataclass(frozen=True)
+class Instruction:
+    """An instruction that a thread trace saw run. Its figures are summed over the traced waves."""
+
+    address: int
+    text: str
+    source: str
+    hits: float
+    cycles: float  # issuing, stalled, or idle before it
+    stall: float
+
+
+@dataclass
+class Trace:
+    kernel: str
+    instructions: list[Instruction] = field(default_factory=list)
+
+
 @dataclass
 class Recording:
     """Everything that one file holds."""
@@ -54,7 +72,12 @@ class Recording:
     dispatches: list[Dispatch] = field(default_factory=list)
     totals: list[Total] = field(default_factory=list)
     devices: list[Device] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_kernels(self) -> bool:
+        return bool(self.dispatches or self.totals or self.traces)
 
     @property
     def counter_names(self) -> frozenset[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from amdkernel.triage.analysis import Finding, KernelReport, Triage
 from amdkernel.triage.gpu import Gpu
 from amdkernel.triage.metrics import METRICS
+from amdkernel.triage.thread_trace import TraceReport
 
 _NAME_WIDTH = 90
 _LINE_WIDTH = 110
@@ -19,9 +20,13 @@ _FOOTER = (
 
 
 def render(triage: Triage) -> str:
-    lines = [_gpu_line(triage.gpu), *(f"Note: {note}" for note in triage.notes), "", *_ranking(triage)]
+    lines = [_gpu_line(triage.gpu), *(f"Note: {note}" for note in triage.notes)]
+    if triage.kernels:
+        lines += ["", *_ranking(triage)]
     for kernel in [] if triage.gpu.unsupported else triage.kernels:
         lines += ["", *_kernel(kernel)]
+    for trace in triage.thread_traces:
+        lines += ["", *_thread_trace(trace)]
     if triage.collect:
         lines += ["", "Collect what is missing:", *(f"  {command}" for command in triage.collect)]
         lines.append(f"Then run this script on: {triage.then}")
@@ -62,6 +67,25 @@ def _kernel(kernel: KernelReport) -> Iterator[str]:
     )
     yield from _field("Figures", figures)
     for note in kernel.notes:
+        yield from _field("Note", note)
+
+
+def _thread_trace(trace: TraceReport) -> Iterator[str]:
+    yield f"Thread trace of {_short(trace.kernel)}"
+    yield f"   from {trace.file}"
+    yield f"   The traced waves stalled for {trace.stalled_percent:.0f}% of their {trace.cycles:,.0f} cycles."
+    for rank, stall in enumerate(trace.stalls):
+        yield from _field(f"{stall.percent:.0f}%", f"{stall.cause} ({stall.id})")
+        if rank == 0:
+            yield from _field("  do", stall.action)
+            yield from _field("  read", stall.reference)
+    yield "   The instructions that stall most:"
+    for hot in trace.instructions:
+        yield f"   {hot.percent:5.1f}%  {hot.address:#x}  {hot.instruction}  {hot.source or ''}".rstrip()
+    if trace.source_lines:
+        yield "   The source lines that stall most:"
+        yield from (f"   {line.percent:5.1f}%  {line.source}" for line in trace.source_lines)
+    for note in trace.notes:
         yield from _field("Note", note)
 
 

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
+from amdkernel.triage.analysis_database import MARKER_TABLE, read_analysis
 from amdkernel.triage.records import Device, Recording
 from amdkernel.triage.rows import Row, add_dispatches
 from amdkernel.triage.tables import agent_device
@@ -34,12 +35,16 @@ def read_database(path: Path) -> Recording:
     recording = Recording(path)
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+            if _has(connection, MARKER_TABLE):
+                read_analysis(recording, connection)
+                return recording
             add_dispatches(recording, _dispatch_rows(connection))
             agents = _select(connection, "rocpd_info_agent")
             recording.devices = [_device(agent) for agent in agents if agent.get("type") == "GPU"]
-    except (sqlite3.Error, ValueError, KeyError) as error:
+    except (sqlite3.Error, ValueError, KeyError, TypeError, AttributeError) as error:
         raise CouldNotRunError(
-            f"cannot read {path} as a rocprofv3 database ({error}); profile again with --output-format csv"
+            f"cannot read {path} as a rocprofv3 database or rocprof-compute's ({error}); "
+            "profile again with --output-format csv"
         ) from None
     return recording
 

@@ -12,12 +12,14 @@ from amdkernel.triage.records import Dispatch, Launch, Recording
 Row = Mapping[str, str]  # keyed by lower-case column name
 
 _RESOURCE_COLUMNS = {
-    "lds_bytes": ("lds_block_size", "lds_per_workgroup", "group_segment_size", "lds_size"),
+    "lds_bytes": ("lds_block_size", "lds_per_workgroup", "group_segment_size"),  # at least this
+    "all_lds_bytes": ("lds_size",),  # static and dynamic
     "scratch_bytes": ("scratch_size", "scratch_per_workitem", "private_segment_size"),
     "arch_vgprs": ("vgpr_count", "arch_vgpr"),
     "agprs": ("accum_vgpr_count", "accum_vgpr"),
     "sgprs": ("sgpr_count", "sgpr"),
 }
+_TIME_COLUMNS = ("start_timestamp", "end_timestamp")
 _DESCRIPTOR_SUFFIX = re.compile(r"( \(\.kd\)| \[clone \.kd\]|\.kd)$")
 _LARGEST_VALUE = 2**64  # counters and timestamps are 64-bit
 
@@ -26,26 +28,49 @@ def add_dispatches(recording: Recording, rows: Iterable[Row], counter_columns: I
     """Rows may hold no counter (a trace), one counter each, or one in each of `counter_columns`."""
     columns = list(counter_columns)
     dispatches: dict[tuple[str, ...], Dispatch] = {}
-    untimed = False
+    rounded = nameless = 0
     for position, row in enumerate(rows):
+        if is_summary(row["kernel_name"]):
+            nameless += 1
+            continue
         agent = first(row, "agent_id", "gpu_id", "agent_abs_index")
         process = first(row, "guid", "process_id", "pid")
         identity = (process, agent, row.get("dispatch_id") or str(position), row["kernel_name"])
         if identity not in dispatches:
             dispatches[identity] = Dispatch(_launch(row), agent, _resources(row))
         dispatch = dispatches[identity]
-        interval = _interval(row)
-        if interval:
+        if interval := _interval(row):
             dispatch.intervals.add(interval)
-        elif row.get("start_timestamp"):
-            untimed = True
+        elif any(_is_rounded(row.get(column, "")) for column in _TIME_COLUMNS):
+            rounded += 1
         _add_counters(dispatch, row, columns)
     recording.dispatches.extend(dispatches.values())
-    if untimed:
+    untimed = sum(not dispatch.intervals for dispatch in dispatches.values())
+    if nameless:
+        recording.notes.append(summary_note(recording, nameless))
+    if rounded:
         recording.notes.append(
             f"{recording.path} has timestamps that give no duration, and they were ignored. "
             "A spreadsheet does this when it saves them as 8.1E+14: use the profiler's own file."
         )
+    elif untimed and (untimed < len(dispatches) or not recording.counter_names):
+        recording.notes.append(
+            f"{recording.path}: {untimed} of {len(dispatches)} dispatches have a missing or impossible "
+            "timestamp. They count as calls, and add no time."
+        )
+
+
+def is_summary(name: str) -> bool:
+    """A row that someone added in a spreadsheet, which is no kernel."""
+    return name.strip().rstrip(":").lower() in ("", "total", "totals", "grand total")
+
+
+def summary_note(recording: Recording, rows: int) -> str:
+    return f"{recording.path}: {rows} rows name no kernel, as a spreadsheet's total does, and were left out."
+
+
+def as_row(values: Mapping[str, object]) -> Row:
+    return {name: "" if value is None else str(value) for name, value in values.items()}
 
 
 def kernel_name(text: str) -> str:
@@ -92,7 +117,7 @@ def _resources(row: Row) -> dict[str, float]:
 
 
 def _interval(row: Row) -> tuple[float, float] | None:
-    cells = (row.get("start_timestamp", ""), row.get("end_timestamp", ""))
+    cells = [row.get(column, "") for column in _TIME_COLUMNS]
     start, end = (number(cell) for cell in cells)
     if start is None or end is None or end <= start or any(_is_rounded(cell) for cell in cells):
         return None
@@ -102,7 +127,7 @@ def _interval(row: Row) -> tuple[float, float] | None:
 def _is_rounded(cell: str) -> bool:
     """Whether scientific notation dropped the nanoseconds."""
     try:
-        return "e" in cell.lower() and int(Decimal(cell).as_tuple().exponent) > 0
+        return "e" in cell.lower() and number(cell) is not None and int(Decimal(cell).as_tuple().exponent) > 0
     except InvalidOperation:
         return True
 

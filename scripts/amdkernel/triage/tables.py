@@ -1,4 +1,4 @@
-"""Read the CSV files of rocprofv3 and rocprof-compute. The header, not the file name, says which it is."""
+"""Read the CSV files of rocprofv3, rocprof and rocprof-compute. The header says which it is."""
 
 from __future__ import annotations
 
@@ -14,21 +14,47 @@ from amdkernel.cli import CouldNotRunError
 from amdkernel.text import decode, read_text
 from amdkernel.triage.metrics import COUNTERS
 from amdkernel.triage.records import Device, Recording, Total
-from amdkernel.triage.rows import Row, add_dispatches, first, kernel_name, number, positive_int
+from amdkernel.triage.rows import (
+    Row,
+    add_dispatches,
+    first,
+    is_summary,
+    kernel_name,
+    number,
+    positive_int,
+    summary_note,
+)
+from amdkernel.triage.thread_trace import read_traces
 
-# These have the same columns as kernel_stats.csv, so only the name tells them apart.
-_OTHER_STATISTICS = re.compile(r"(api|domain|copy|allocation|memory|marker|rccl)_stats", re.IGNORECASE)
+# Statistics of calls and copies have the same columns as those of kernels.
+_OTHER_STATISTICS = re.compile(
+    r"(api|domain|copy|allocation|memory|marker|rccl|hip|hsa|roctx)_stats", re.IGNORECASE
+)
+_NO_KERNEL = re.compile(r"(__)?hip[A-Z]\w*|hsa_\w+|Copy\w+To\w+|MEMORY_\w+|KERNEL_DISPATCH|[A-Z]+_API")
+_FIRST_ROCPROF_COLUMNS = {
+    "index": "dispatch_id",
+    "kernelname": "kernel_name",
+    "gpu-id": "gpu_id",
+    "grd": "grid_size",
+    "wgr": "workgroup_size",
+    "lds": "lds_per_workgroup",
+    "scr": "scratch_size",
+    "beginns": "start_timestamp",
+    "endns": "end_timestamp",
+}
 _LONGEST_CELL = 2**24  # a demangled CK kernel name can pass the csv module's default limit
 
 
 def read_csv(path: Path) -> Recording:
     """The file's contents; empty when it is some other table."""
-    text = _decompressed(path) if path.suffix.lower() == ".gz" else read_text(path)
+    text = read_maybe_packed(path)
     csv.field_size_limit(_LONGEST_CELL)
     reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
     recording = Recording(path)
     try:
         header = [column.strip().lower() for column in next(reader, [])]
+        if "kernelname" in header:
+            header = [_FIRST_ROCPROF_COLUMNS.get(column, column) for column in header]
         _fill(recording, header, _rows(recording, header, reader))
     except (csv.Error, ValueError) as error:
         raise CouldNotRunError(
@@ -37,7 +63,9 @@ def read_csv(path: Path) -> Recording:
     return recording
 
 
-def _decompressed(path: Path) -> str:
+def read_maybe_packed(path: Path) -> str:
+    if path.suffix.lower() != ".gz":
+        return read_text(path)
     try:
         return decode(gzip.decompress(path.read_bytes()))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -50,9 +78,11 @@ def _fill(recording: Recording, header: list[str], rows: Iterator[Row]) -> None:
         add_dispatches(recording, rows, columns & {counter.lower() for counter in COUNTERS})
     elif {"name", "calls", "totaldurationns"} <= columns:
         if not _OTHER_STATISTICS.search(recording.path.name):
-            recording.totals = [_total(row) for row in rows]
+            _add_totals(recording, list(rows))
+    elif {"instruction", "hitcount", "latency"} <= columns:
+        read_traces(recording, rows)
     elif "gpu_arch" in columns:
-        recording.devices = [_system_device(row) for row in rows]
+        recording.devices = [system_device(row) for row in rows]
     elif {"agent_type", "cu_count"} <= columns:
         recording.devices = [agent_device(row) for row in rows if row["agent_type"].upper() == "GPU"]
 
@@ -68,7 +98,7 @@ def agent_device(row: Row) -> Device:
     )
 
 
-def _system_device(row: Row) -> Device:
+def system_device(row: Row) -> Device:
     return Device(
         name=first(row, "gpu_model", "gpu_series"),
         target=row["gpu_arch"],
@@ -76,6 +106,14 @@ def _system_device(row: Row) -> Device:
         xcds=positive_int(row.get("num_xcd", "")),
         pci_id=positive_int(row.get("gpu_chip_id", "")),
     )
+
+
+def _add_totals(recording: Recording, rows: list[Row]) -> None:
+    totals = [_total(row) for row in rows if not is_summary(row["name"])]
+    if not all(_NO_KERNEL.fullmatch(total.name) for total in totals):
+        recording.totals = totals
+    if len(totals) < len(rows):
+        recording.notes.append(summary_note(recording, len(rows) - len(totals)))
 
 
 def _total(row: Row) -> Total:

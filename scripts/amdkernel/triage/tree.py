@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
+    "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
     "=": operator.eq,
@@ -37,6 +38,10 @@ class Leaf:
     action: str
     reference: str
     last_resort: bool = False  # true of many kernels, so it is reported only when nothing above it is
+    optional: bool = False  # rare, so its counters are used when they are there and do not hold up a verdict
+    is_final: bool = False  # the later leaves do not apply to such a kernel
+    covered_by: tuple[str, ...] = ()  # earlier leaves that explain it, after which it is not listed
+    unless: tuple[str, ...] = ()  # metrics that could refute it, so that it is provisional without them
 
 
 @dataclass(frozen=True)
@@ -69,10 +74,16 @@ def walk(metrics: Mapping[str, float]) -> Walk:
                 continue
             lacking = {condition.metric for condition in conditions} - metrics.keys()
             if lacking:
-                if not matches:
+                if not (matches or leaf.optional):
                     unknown |= lacking
+            elif any(match.leaf.id in leaf.covered_by for match in matches):
+                continue
             elif not (leaf.last_resort and (matches or unknown)):
+                if not matches:
+                    unknown |= set(leaf.unless) - metrics.keys()
                 matches.append(Match(leaf, conditions))
+                if leaf.is_final:
+                    return Walk(matches, unknown)
     return Walk(matches, unknown)
 
 
@@ -90,6 +101,16 @@ _STREAMS = Condition("valu_per_kib", "<", 60)
 
 _ANY_KERNEL = (
     Leaf(
+        "communication",
+        (Condition("collective", "=", 1),),
+        "Communication between GPUs. Its time includes waiting for the slowest rank",
+        "Compare the ranks' traces to find a late one, then overlap or shrink the transfers. "
+        "It leaves CUs free on purpose, so do not tune it as a kernel.",
+        "references/libraries/rccl.md",
+        optional=True,
+        is_final=True,
+    ),
+    Leaf(
         "matrix-roof",
         (Condition("mfma_util", ">=", 70),),
         "Compute-bound: the matrix cores are nearly always busy",
@@ -101,8 +122,8 @@ _ANY_KERNEL = (
         "bandwidth-roof",
         (Condition("bandwidth_util", ">=", _NEAR_BANDWIDTH_PEAK),),
         "Memory-bound, near the bandwidth that a copy reaches",
-        "Move fewer bytes. If the traffic exceeds the tensors' size, mend the reuse; otherwise fuse with a "
-        "neighbour or store a narrower type.",
+        "Move fewer bytes. If the traffic exceeds the tensors' size, improve the reuse; otherwise fuse with "
+        "a neighbour or store a narrower type.",
         _MEMORY,
     ),
     Leaf(
@@ -127,6 +148,22 @@ _ANY_KERNEL = (
         _OCCUPANCY,
     ),
     Leaf(
+        "unaligned-lds",
+        (Condition("lds_unaligned", ">=", 35), Condition("lds_util", ">=", 20)),
+        "Unaligned LDS accesses",
+        "Align each access to its own width: pad rows by a multiple of 8 or 16 bytes, not by one element.",
+        "references/isa/lds.md",
+        optional=True,
+    ),
+    Leaf(
+        "lds-same-address",
+        (Condition("lds_same_address", ">=", 35), Condition("lds_util", ">=", 20)),
+        "Many lanes update one LDS address, as atomics do",
+        "Reduce within the wave first, or give each wave its own copy of the counters.",
+        "references/isa/cross-lane.md",
+        optional=True,
+    ),
+    Leaf(
         "bank-conflicts",
         (Condition("lds_conflicts", ">=", 25), Condition("lds_util", ">=", 20)),
         "LDS bank conflicts",
@@ -140,6 +177,24 @@ _ANY_KERNEL = (
         "Reuse each LDS read more: give a wave a larger tile, read 128 bits at a time, keep one operand in "
         "registers.",
         _COMPUTE,
+        covered_by=("unaligned-lds", "lds-same-address", "bank-conflicts"),
+        unless=("lds_unaligned", "lds_same_address"),
+    ),
+    Leaf(
+        "address-bound",
+        (Condition("address_util", ">=", 60), Condition("bytes_per_lane", "<", 8)),
+        "Too many narrow or scattered global accesses keep the address unit busy",
+        "Load and store 16 contiguous bytes per lane, and stage strided or reused data through LDS.",
+        _MEMORY,
+        optional=True,
+    ),
+    Leaf(
+        "scalar-bound",
+        (Condition("scalar_util", ">=", 60),),
+        "Compute-bound on the scalar unit, which a CU's waves share",
+        "Unroll the loop, and move uniform address arithmetic and branches out of it.",
+        _COMPUTE,
+        optional=True,
     ),
 )
 
@@ -155,8 +210,8 @@ _MATRIX_KERNEL = (
         "poor-reuse",
         (Condition("l2_hits", "<", 60), Condition("bandwidth_util", ">=", 35)),
         "Operands miss L2, so the matrix cores wait for memory",
-        "Use larger tiles, and map neighbouring tiles to one XCD. If M is small there is nothing to reuse: "
-        "judge the kernel by bandwidth.",
+        "Use larger tiles, and map neighbouring tiles to one XCD. If read_mib is only the operands' size, as "
+        "with a small M or K, there is nothing to reuse: judge the kernel by bandwidth.",
         _SCHEDULING,
     ),
     Leaf(
@@ -187,6 +242,14 @@ _MATRIX_KERNEL = (
 
 _VECTOR_KERNEL = (
     Leaf(
+        "divergence",
+        (Condition("valu_util", ">=", 40), Condition("active_lanes", "<=", 32)),
+        "The vector units are busy, but at least half of each wave's lanes are idle",
+        "Use workgroups that are a multiple of 64, and keep neighbouring lanes on the same branch.",
+        _COMPUTE,
+        optional=True,
+    ),
+    Leaf(
         "vector-roof",
         (Condition("valu_util", ">=", 60),),
         "Compute-bound on the vector units",
@@ -211,10 +274,18 @@ _VECTOR_KERNEL = (
     ),
     Leaf(
         "low-occupancy",
-        (Condition("waves_per_simd", "<", 4), Condition("waiting", ">=", 50)),
+        (Condition("waves_at_most", "<", 4), Condition("waiting", ">=", 50)),
         "Too few waves to hide memory latency",
         "Cut registers or LDS, whichever inspect_kernel.py names as the limit, or keep more loads in flight.",
         _OCCUPANCY,
+    ),
+    Leaf(
+        "few-resident-waves",
+        (Condition("resident_waves", "<", 2), Condition("waiting", ">=", 50)),
+        "Few waves were resident to hide memory latency",
+        "Launch more workgroups. If there are plenty, see whether inspect_kernel.py names LDS as the limit.",
+        _OCCUPANCY,
+        last_resort=True,
     ),
     Leaf(
         "memory-latency",

@@ -24,12 +24,18 @@ class Story:
     workgroups: int = 608
     threads: int = 256
     vgprs: int = 64
+    agprs: int = 0
     lds: int = 0
     scratch: int = 0
     mfma: float = 0.30
     valu: float = 0.10
     lds_busy: float = 0.10
     conflicts: float = 0
+    unaligned: float = 0
+    same_address: float = 0
+    address: float = 0.10
+    scalar: float = 0.05
+    lanes: float = 64
     waiting: float = 0.20
     l2_hits: float = 0.80
     mib: float = 512
@@ -59,6 +65,11 @@ class Story:
             "SQ_INSTS_VMEM": self.mib * MIB / self.bytes_per_lane / 64,
             "SQ_LDS_IDX_ACTIVE": self.lds_busy * cycles * CUS,
             "SQ_LDS_BANK_CONFLICT": self.lds_busy * cycles * CUS * self.conflicts,
+            "SQ_LDS_UNALIGNED_STALL": self.lds_busy * cycles * CUS * self.unaligned,
+            "SQ_LDS_ADDR_CONFLICT": self.lds_busy * cycles * CUS * self.same_address,
+            "SQ_ACTIVE_INST_SCA": self.scalar * cycles * CUS,
+            "SQ_THREAD_CYCLES_VALU": self.valu * cycles * CUS * self.lanes,
+            "TA_TA_BUSY_sum": self.address * cycles * CUS,
             "TCC_HIT_sum": 1e6 * self.l2_hits,
             "TCC_MISS_sum": 1e6 * (1 - self.l2_hits),
             "TCC_EA0_RDREQ_sum": requests,
@@ -186,17 +197,91 @@ def database(folder, story, counter_view="counters_collection"):
         f"{counter_view}({shared}, {counter})": counted,
         "rocpd_info_agent(type, name, product_name, extdata)": [gpu],
     }
+    return _write_database(folder / "77_results.db", tables)
+
+
+def results_json(folder, story, target="gfx942", product="AMD Instinct MI300X"):
+    """rocprofv3's JSON, with a kernel trace and each counter in two instances."""
+    counters = story.counters()
+    traced, counted = [], []
+    for number, _, start, end in dispatches([story]):
+        info = {"agent_id": {"handle": 9}, "kernel_id": 5, "dispatch_id": number}
+        info |= {"group_segment_size": story.lds, "private_segment_size": story.scratch}
+        sides = _sides(story)
+        info |= {"workgroup_size": dict(zip("xyz", sides[:3], strict=True))}
+        info |= {"grid_size": dict(zip("xyz", sides[3:], strict=True))}
+        traced.append({"start_timestamp": start, "end_timestamp": end, "dispatch_info": info})
+        records = [{"counter_id": {"handle": at}, "value": n / 2} for at, n in enumerate(counters.values())]
+        counted.append({"dispatch_data": traced[-1], "records": records * 2})
+    symbol = {"kernel_id": 5, "kernel_name": "_Z1k.kd", "formatted_kernel_name": story.name}
+    symbol |= {"arch_vgpr_count": story.vgprs, "accum_vgpr_count": story.agprs, "sgpr_count": 32}
+    gpu = {"type": 2, "name": target, "product_name": product, "cu_count": CUS, "num_xcc": XCDS}
+    process = {
+        "agents": [{"type": 1, "name": "A CPU"}, gpu],
+        "counters": [{"id": {"handle": at}, "name": name} for at, name in enumerate(counters)],
+        "kernel_symbols": [symbol],
+        "callback_records": {"counter_collection": counted},
+        "buffer_records": {"kernel_dispatch": traced},
+    }
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(folder / "77_results.db")) as connection, connection:
+    (folder / "77_results.json").write_text(json.dumps({"rocprofiler-sdk-tool": [process]}))
+    return folder
+
+
+def analysis_database(folder, story, per="kernel"):
+    """What `rocprof-compute analyze -n per_kernel` or `per_wave` writes: metrics, and no counters."""
+    counted = story.counters()
+    share = 1 if per == "kernel" else 1 / counted["SQ_WAVES"]
+    lds = {"Index Accesses": "IDX_ACTIVE", "Bank Conflict": "BANK_CONFLICT"}
+    reads = {"Read (32B)": 0, "Read (64B)": 0, "Read (128B)": counted["TCC_BUBBLE_sum"]}
+    writes = {"Write and Atomic (32B)": 0, "Write and Atomic (64B)": counted["TCC_EA0_WRREQ_sum"]}
+    counts = {
+        "Wavefront Runtime Stats": {
+            "Wave Cycles": 4 * counted["SQ_WAVE_CYCLES"],
+            "Dependency Wait Cycles": 4 * counted["SQ_WAIT_ANY"],
+        },
+        "Overall Instruction Mix": {name: counted[f"SQ_INSTS_{name}"] for name in ("VALU", "MFMA", "VMEM")},
+        "LDS Statistics": {name: counted[f"SQ_LDS_{counter}"] for name, counter in lds.items()},
+        "L2 - Fabric interface detailed metrics": reads | writes,
+    }
+    launch = {"Grid Size": story.grid, "Workgroup Size": story.threads, "Total Wavefronts": story.grid // 64}
+    others = {
+        "Wavefront Launch Stats": launch | {"Scratch Allocation": story.scratch},
+        "Wavefront Runtime Stats": {"Kernel Time (Cycles)": story.us * CYCLES_PER_US},
+        "System Speed-of-Light": {"MFMA Utilization": 100 * story.mfma, "VALU Utilization": 100 * story.valu},
+    }
+    metrics = [
+        (1, table, name, unit, "Avg", value * factor)
+        for group, unit, factor in ((counts, f"Things per {per}", share), (others, "Things", 1))
+        for table, values in group.items()
+        for name, value in values.items()
+    ]
+    columns = "kernel_uuid, sub_table_name, metric_name, unit, value_name, value"
+    system = {"gpu_model": "MI300X_A1", "gpu_arch": "gfx942", "cu_per_gpu": CUS, "num_xcd": XCDS}
+    times = [(1, 0, start, end) for _, _, start, end in dispatches([story])]
+    return _write_database(
+        folder / "analysis.db",
+        {
+            "compute_workload(sys_info_extdata)": [(json.dumps(system),)],
+            "compute_kernel(kernel_uuid, kernel_name)": [(1, story.name)],
+            "compute_dispatch(kernel_uuid, gpu_id, start_timestamp, end_timestamp)": times,
+            f"compute_kernel_metric_view({columns})": metrics,
+        },
+    )
+
+
+def _write_database(path, tables):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path)) as connection, connection:
         for table, rows in tables.items():
             connection.execute(f"CREATE TABLE {table}")
             marks = ", ".join("?" * len(rows[0]))
             connection.executemany(f"INSERT INTO {table.partition('(')[0]} VALUES ({marks})", rows)
-    return folder
+    return path.parent
 
 
 def _resources(story):
-    return story.lds, story.scratch, story.vgprs, 0, 32
+    return story.lds, story.scratch, story.vgprs, story.agprs, 32
 
 
 def _launch(story):

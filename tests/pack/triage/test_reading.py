@@ -22,12 +22,24 @@ def packed_passes(folder, story):
     return folder
 
 
+def packed_json(folder, story):
+    plain = made_up.results_json(folder, story) / "77_results.json"
+    plain.with_suffix(".json.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    plain.unlink()
+    return folder
+
+
+MI355X_JSON = partial(made_up.results_json, target="gfx950", product="AMD Instinct MI355X")
 FORMS = {
     "rocprofv3": made_up.rocprofv3,
     "columns": made_up.column_per_counter,
     "rows": made_up.row_per_counter,
     "packed": packed_passes,
     "database": made_up.database,
+    "json": made_up.results_json,
+    "packed-json": packed_json,
+    "analysis": made_up.analysis_database,
+    "analysis-per-wave": partial(made_up.analysis_database, per="wave"),
     "later-database": partial(made_up.database, counter_view="kernel_pmc_events"),
 }
 
@@ -84,6 +96,55 @@ def test_statistics_rank_kernels_and_not_api_calls(tmp_path):
     made_up.write_table(tmp_path / "7_hip_api_stats.csv", header, [["hipMalloc", 1, 9e9, 9e9, 100]])
     first, second = triage([tmp_path]).kernels
     assert (first.name, first.verdict.id, second.name, second.verdict) == ("b", "launch-bound", "a", None)
+
+
+def test_the_first_rocprofs_folder(tmp_path):
+    header = "Name,Calls,TotalDurationNs,AverageNs,Percentage"
+    made_up.write_table(
+        tmp_path / "results.stats.csv", header, [["a", 1, 4e4, 4e4, 100], ["Total", 1, 4e4, 0, 0]]
+    )
+    for name in ("results.hip_stats.csv", "renamed.csv"):
+        made_up.write_table(tmp_path / name, header, [["hipMemcpy", 1, 9e9, 9e9, 100]])
+    assert [kernel.name for kernel in triage([tmp_path]).kernels] == ["a"]
+    header = "Index,KernelName,gpu-id,grd,wgr,scr,BeginNs,EndNs"
+    made_up.write_table(tmp_path / "results.csv", header, [[0, "a [clone .kd]", 2, 512, 64, 16, 1000, 9000]])
+    (kernel,) = triage([tmp_path]).kernels
+    assert (kernel.total_us, kernel.grid_size, kernel.verdict.id) == (8, 512, "spills")
+
+
+def test_rows_with_no_time_or_no_name_are_noted(tmp_path):
+    rows = [[1, "k", 1000, 9000], [2, "k", "", ""], ["Total", "", 1000, 9e9]]
+    file = made_up.write_table(tmp_path / "t.csv", f"Dispatch_Id,Kernel_Name,{made_up.TIME_COLUMNS}", rows)
+    result = triage([file], gpu_name="MI300X")
+    assert [(kernel.name, kernel.calls, kernel.total_us) for kernel in result.kernels] == [("k", 2, 8)]
+    assert ["spreadsheet's total" in result.notes[0], "1 of 2 dispatches" in result.notes[1]] == [True, True]
+
+
+def test_a_runs_files_named_one_by_one_among_other_runs(tmp_path):
+    made_up.agent_info(tmp_path, "gfx950", "AMD Instinct MI355X", 256).rename(tmp_path / "7_agent_info.csv")
+    files = [made_up.agent_info(tmp_path), made_up.kernel_trace(tmp_path, GEMM), tmp_path / "77.pftrace"]
+    files[2].write_bytes(bytes(range(256)))
+    for named in (files, files[1:2]):
+        result = triage(named)
+        assert (result.gpu.name, result.kernel_count) == ("MI300X", 1)
+    assert "77.pftrace" in triage(files).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("form", "changes", "waves"),
+    [
+        (made_up.rocprofv3, {}, None),  # its LDS may be dynamic
+        (made_up.rocprofv3, {"vgprs": 256, "agprs": 256}, 1),
+        (made_up.database, {"lds": 32768}, 2),
+        (made_up.results_json, {"vgprs": 100, "agprs": 28}, 4),
+        (MI355X_JSON, {"vgprs": 124}, 2),  # only a halved count is odd
+        (MI355X_JSON, {"vgprs": 128}, None),
+        (MI355X_JSON, {"vgprs": 32}, 8),
+    ],
+)
+def test_occupancy_is_right_or_absent(tmp_path, form, changes, waves):
+    (kernel,) = triage([form(tmp_path, replace(GEMM, **changes))]).kernels
+    assert (kernel.metrics.get("waves_per_simd"), kernel.metrics.get("waves_at_most")) == (waves, None)
 
 
 def test_strays_and_single_passes_are_left_out(tmp_path):
@@ -149,7 +210,10 @@ HEADER = b"Dispatch_Id,Kernel_Name,Counter_Name,Counter_Value\n"
         ("empty.csv", b"", "rocprofv3 --kernel-trace"),
         ("header.csv", HEADER, "holds no kernel"),
         ("results.json", b'{"rocprofiler-sdk-tool": []}', "CSV or SQLite"),
-        ("trace.pftrace", bytes(range(256)), "binary"),
+        ("cut.json", b'{"rocprofiler-sdk-tool": [{"agents": [', "as rocprofv3's JSON"),
+        ("odd.json", b'{"rocprofiler-sdk-tool": [{"agents": [{}]}]}', "has no 'type'"),
+        ("code.json", b'{"code": null}', "no wave ran"),
+        ("trace.pftrace", b"\n\x08\0\0\x01", "binary"),
         ("word.csv", HEADER + b"1,k,SQ_WAVES,many\n", "line 2: 'many' is not a number"),
         ("huge.csv", HEADER + b"1,k,SQ_WAVES,inf\n", "not a possible count"),
         ("unquoted.csv", HEADER + b"1,k(int, int),SQ_WAVES,4\n", "5 cells"),

@@ -14,12 +14,19 @@ from triage.made_up import COPY, GEMM, STREAM, rocprofv3
 
 LEAVES = {leaf.id: leaf for branch in BRANCHES for leaf in branch.leaves}
 STORIES = {
+    "communication": replace(STREAM, name="ncclDevKernel_Generic_1(Args)", workgroups=64, scratch=8),
     "matrix-roof": replace(GEMM, mfma=0.85),
     "bandwidth-roof": replace(STREAM, mib=3800),
     "launch-bound": replace(STREAM, us=2, mib=0.1),
     "small-grid": replace(GEMM, workgroups=64),
     "spills": replace(GEMM, scratch=192),
     "bank-conflicts": replace(GEMM, lds_busy=0.7, conflicts=0.5),
+    "unaligned-lds": replace(GEMM, lds_busy=0.68, unaligned=15 / 18),
+    "lds-same-address": replace(STREAM, lds_busy=0.7, same_address=0.8),
+    "address-bound": replace(GEMM, address=0.8, bytes_per_lane=2, waiting=0.6),
+    "scalar-bound": replace(STREAM, scalar=0.9),
+    "divergence": replace(STREAM, valu=0.9, valu_per_kib=400, lanes=8),
+    "few-resident-waves": replace(STREAM, workgroups=608),
     "lds-bound": replace(GEMM, lds_busy=0.7),
     "vector-heavy": replace(GEMM, valu=0.6, valu_per_mfma=9),
     "poor-reuse": replace(GEMM, l2_hits=0.3, mib=2500),
@@ -70,6 +77,15 @@ def test_later_matches_are_listed_but_last_resorts_are_not(tmp_path):
         "exposed-latency",
         "partial-round",
     ]
+
+
+def test_lds_bandwidth_is_not_certain_while_the_stall_counters_are_missing(tmp_path):
+    story = STORIES["unaligned-lds"]
+    assert diagnose(tmp_path / "all", story).also == []
+    counters = {name: value for name, value in story.counters().items() if "UNALIGNED" not in name}
+    kernel = diagnose(tmp_path / "some", story, counters)
+    assert (kernel.verdict.id, kernel.provisional) == ("lds-bound", True)
+    assert kernel.missing == ["SQ_LDS_UNALIGNED_STALL"]
 
 
 def test_the_profilers_own_mfma_figure_gives_no_cause(tmp_path):
