@@ -9,7 +9,7 @@ use super::{Env, Outcome};
 use crate::install::disk;
 use crate::lint::baseline::Baseline;
 use crate::lint::fix::Change;
-use crate::lint::{self, Profile, profile, rules};
+use crate::lint::{self, Profile, rules};
 use crate::pack::manifest::Level;
 use crate::pack::{Pack, PackPath, name, text};
 use crate::render::link::relative;
@@ -18,13 +18,13 @@ use crate::report::{self, count, diff, machine, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Folders, SKILL.md files or archives
+    /// Folders, files, archives, or any source that `--from` takes
     #[arg(value_name = "PATH", default_value = ".")]
     paths: Vec<PathBuf>,
     /// How to print the findings
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
-    /// Stricter rules: `spec`, `upload`, or a target's name
+    /// Also check against `spec`, `upload`, or what one target's agent ignores or misreads
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
     /// Fail on warnings too
@@ -68,24 +68,32 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
         .map(|file| crate::install::folder::physical(&std::path::absolute(file)?.with_file_name("")))
         .transpose()?;
     let here = env.current_folder()?;
-    let (mut skills, mut findings, mut keys) = (0, Vec::new(), Vec::new());
+    let (mut skills, mut plugin_files, mut findings, mut keys) = (0, 0, Vec::new(), Vec::new());
     for scope in lint_scope::scopes(&args.paths, env)? {
         let (root, is_absolute) = (scope.root.clone(), scope.is_absolute);
-        let shown = |path: &PackPath| {
-            if is_absolute { path.on_disk(&root).display().to_string() } else { relative(&path.on_disk(&root), &here) }
+        let from = |folder: &Path, path: &PackPath| match &root {
+            Some(root) => relative(&path.on_disk(root), folder),
+            None => path.to_string(),
+        };
+        let shown = |path: &PackPath| match &root {
+            Some(root) if is_absolute => path.on_disk(root).display().to_string(),
+            _ => from(&here, path),
         };
         let report = check(scope, args, env, &shown)?;
         skills += report.skills;
+        plugin_files += report.plugin_files;
+        let is_empty = report.skills + report.plugin_files == 0;
         for found in report.diagnostics {
             let key =
-                baseline_folder.as_ref().map(|folder| relative(&found.path.on_disk(&root), folder)).unwrap_or_default();
-            if report.skills == 0 || !baseline.as_mut().is_some_and(|baseline| baseline.absorbs(&key, &found)) {
+                baseline_folder.as_ref().map(|folder| from(folder, &found.path)).unwrap_or_default();
+            if is_empty || !baseline.as_mut().is_some_and(|baseline| baseline.absorbs(&key, &found)) {
                 findings.push(Shown { path: shown(&found.path), found });
                 keys.push(key);
             }
         }
     }
-    if let Some(file) = args.write_baseline.as_ref().filter(|_| skills > 0) {
+    let is_empty = skills + plugin_files == 0;
+    if let Some(file) = args.write_baseline.as_ref().filter(|_| !is_empty) {
         let baseline = Baseline::of(keys.into_iter().zip(findings.iter().map(|shown| &shown.found)));
         if file.exists() {
             read_baseline(file).context("that file is left as it is; delete it, or name another")?;
@@ -104,40 +112,27 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
         Format::Github => terminal::data(&machine::github(&findings))?,
         Format::Sarif => terminal::json(&machine::sarif(&findings))?,
     }
-    terminal::say(diagnostics::summary(skills, &findings));
+    terminal::say(diagnostics::summary(skills, plugin_files, &findings));
     let failing = if args.strict { Level::Warning } else { Level::Error };
-    Ok(Outcome::failing_if(skills == 0 || findings.iter().any(|shown| shown.found.level >= failing)))
+    Ok(Outcome::failing_if(is_empty || findings.iter().any(|shown| shown.found.level >= failing)))
 }
 
 /// The profile that was named, or the pack's own, with the pack's settings on top.
 pub fn profile(named: Option<&str>, pack: &Pack, env: &Env) -> Result<Profile> {
-    let name = named.or(pack.manifest.lint.profile.as_deref()).unwrap_or("default");
-    let of_target = || {
-        let targets = env.targets()?;
-        let Some(target) = targets.get(name) else {
-            let known: Vec<_> =
-                profile::GENERAL.iter().copied().chain(targets.all().map(|target| target.name.as_str())).collect();
-            bail!(
-                "there is no profile `{name}`.{}\nThe profiles are: {}",
-                name::suggestion(name, known.iter().copied()),
-                known.join(", ")
-            );
-        };
-        target.lint.clone().try_into().with_context(|| format!("`lint` in the target `{name}` is not valid"))
-    };
-    Ok(Profile::general(&name.to_lowercase()).map_or_else(of_target, Ok)?.with_settings(&pack.manifest)?)
+    let targets = env.targets()?;
+    Ok(Profile::choose(named, &pack.manifest, targets.names(), |name| targets.lint_row(name))?)
 }
 
 fn check(scope: Scope, args: &Args, env: &Env, shown: &dyn Fn(&PackPath) -> String) -> Result<lint::Report> {
     let profile = profile(args.profile.as_deref(), &scope.pack, env)?;
     if !args.fix || args.dry_run {
-        let report = lint::check(&scope.pack, &profile, &scope.parts)?;
+        let report = lint::check(&scope.pack, &profile, &scope.paths)?;
         if !args.fix {
             std::mem::forget(scope.pack);
             return Ok(report);
         }
         let diffs =
-            lint::fix::fix(scope.pack, &profile, &scope.parts)?.0.into_iter().map(|change| describe(&change, shown));
+            lint::fix::fix(scope.pack, &profile, &scope.paths)?.0.into_iter().map(|change| describe(&change, shown));
         let diffs = diffs.collect::<Result<String>>()?;
         if args.format == Format::Text {
             terminal::data(&diffs)?
@@ -146,12 +141,12 @@ fn check(scope: Scope, args: &Args, env: &Env, shown: &dyn Fn(&PackPath) -> Stri
         }
         return Ok(report);
     }
-    if scope.pack.tree.root.is_none() {
-        bail!("--fix cannot change an archive; unpack it, and lint the folder");
-    }
-    let (changes, report) = lint::fix::fix(scope.pack, &profile, &scope.parts)?;
+    let Some(root) = scope.pack.tree.root.clone() else {
+        bail!("--fix cannot change an archive or a remote source; unpack or clone it, and lint the folder");
+    };
+    let (changes, report) = lint::fix::fix(scope.pack, &profile, &scope.paths)?;
     for change in &changes {
-        write(change, &scope.root).with_context(|| format!("cannot fix {}", shown(&change.path)))?;
+        write(change, &root).with_context(|| format!("cannot fix {}", shown(&change.path)))?;
         terminal::say(format!("Fixed {}", shown(&change.new_path)));
     }
     Ok(report)

@@ -111,7 +111,7 @@ pub(super) fn locate(subject: &Subject, mut findings: Vec<Finding>) -> Vec<Diagn
             column,
             excerpt: finding.span.filter(|_| count <= EXCERPTS).map(|span| Box::new(excerpt(&text, span))),
             message: safe(finding.message),
-            help: finding.help.map_or(finding.rule.mend.into(), |help| safe(help).into()),
+            help: finding.help.map_or(finding.rule.help.into(), |help| safe(help).into()),
             // Text in an unknown encoding may not be what it seems.
             fix: finding.fix.filter(|fix| subject.encoding != Encoding::Legacy || !matches!(fix, Fix::Edit(_))),
         }

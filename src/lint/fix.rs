@@ -17,10 +17,10 @@ pub struct Change {
 }
 
 /// The changed files, and the findings that remain after them.
-pub fn fix(mut pack: Pack, profile: &Profile, parts: &[PackPath]) -> Result<(Vec<Change>, Report)> {
+pub fn fix(mut pack: Pack, profile: &Profile, paths: &[PackPath]) -> Result<(Vec<Change>, Report)> {
     let mut changes: Vec<Change> = Vec::new();
     for _ in 0..MAX_ROUNDS {
-        let report = super::check(&pack, profile, parts)?;
+        let report = super::check(&pack, profile, paths)?;
         let round = one_round(&pack.tree, &report)?;
         if round.is_empty() {
             return Ok((changes, report));
@@ -41,7 +41,7 @@ pub fn fix(mut pack: Pack, profile: &Profile, parts: &[PackPath]) -> Result<(Vec
         }
         pack = Pack::new(tree)?;
     }
-    Ok((changes, super::check(&pack, profile, parts)?))
+    Ok((changes, super::check(&pack, profile, paths)?))
 }
 
 fn one_round(tree: &Tree, report: &Report) -> Result<Vec<Change>> {

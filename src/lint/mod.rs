@@ -17,10 +17,11 @@ pub use profile::Profile;
 pub use rules::Rule;
 
 use crate::pack::manifest;
+use crate::pack::parts::Parts;
 use crate::pack::reach::Reach;
 use crate::pack::{Pack, PackPath, Result, Skill};
 use diagnostic::Finding;
-use subject::Subject;
+use subject::{Role, Subject};
 
 /// A pack with what each of its skills reaches.
 pub struct Context<'a> {
@@ -28,58 +29,86 @@ pub struct Context<'a> {
     pub profile: &'a Profile,
     /// The skills being checked.
     pub skills: Vec<(&'a Skill, Reach)>,
+    pub parts: &'a Parts,
+    /// The subagents, commands, rules, manifests and settings being checked.
+    plugin_files: Vec<(&'a PackPath, Role<'a>)>,
     pub is_whole_pack: bool,
 }
 
 pub struct Report {
     pub skills: usize,
+    pub plugin_files: usize,
     /// Sorted by path and position.
     pub diagnostics: Vec<Diagnostic>,
 }
 
-/// Checks the skills in any of `parts`, or around one, and every file that they ship.
-pub fn check(pack: &Pack, profile: &Profile, parts: &[PackPath]) -> Result<Report> {
+/// What is known of one file before it is read.
+#[derive(Default)]
+struct Work<'a> {
+    /// The skills that ship it.
+    skills: Vec<&'a Skill>,
+    role: Option<Role<'a>>,
+    findings: Vec<Finding>,
+}
+
+/// Checks the skills and plugin files in any of `paths`, the skill around one, and every file that those skills ship.
+pub fn check(pack: &Pack, profile: &Profile, paths: &[PackPath]) -> Result<Report> {
     let excluded = manifest::patterns(&pack.manifest.lint.exclude)?;
     let is_excluded = |path: &PackPath| !path.is_root() && manifest::matches(&excluded, path, false);
     let around: Vec<_> =
-        parts.iter().filter_map(|part| Some(&pack.skills[pack.skill_containing(part)?.0].folder)).collect();
+        paths.iter().filter_map(|path| Some(&pack.skills[pack.skill_containing(path)?.0].folder)).collect();
     let chosen = pack.skills.par_iter().filter(|skill| {
-        (parts.iter().any(|part| skill.folder.is_within(part)) || around.contains(&&skill.folder))
+        (paths.iter().any(|path| skill.folder.is_within(path)) || around.contains(&&skill.folder))
             && !is_excluded(&skill.entry)
     });
     let skills = chosen.map(|skill| Ok((skill, pack.reach(skill)?))).collect::<Result<_>>()?;
-    let context = Context { pack, profile, skills, is_whole_pack: parts.iter().any(PackPath::is_root) };
+    let parts = &Parts::find(pack);
+    let mut plugin_files = plugin_files(parts);
+    plugin_files.retain(|(file, _)| paths.iter().any(|path| file.is_within(path)) && !is_excluded(file));
+    let context = Context { pack, profile, skills, parts, plugin_files, is_whole_pack: paths.iter().any(PackPath::is_root) };
 
-    let mut work: BTreeMap<PackPath, (Vec<&Skill>, Vec<Finding>)> = BTreeMap::new();
+    let mut work: BTreeMap<PackPath, Work> = BTreeMap::new();
+    for &(path, role) in &context.plugin_files {
+        work.entry(path.clone()).or_default().role.get_or_insert(role);
+    }
+    let plugin_files = work.len();
     let surveys = context.skills.par_iter().map(|(skill, reach)| rules::survey_skill(&context, skill, reach));
     for ((skill, _), survey) in context.skills.iter().zip(surveys.collect::<Result<Vec<_>>>()?) {
         for path in survey.files {
-            work.entry(path.clone()).or_default().0.push(skill);
+            work.entry(path.clone()).or_default().skills.push(skill);
         }
         for (path, finding) in survey.findings {
-            work.entry(path).or_default().1.push(finding);
+            work.entry(path).or_default().findings.push(finding);
         }
     }
     for (path, finding) in rules::check_pack(&context)? {
-        work.entry(path).or_default().1.push(finding);
+        work.entry(path).or_default().findings.push(finding);
     }
     let per_file = work.into_par_iter().filter(|(path, _)| !is_excluded(path));
-    let per_file = per_file.map(|(path, (skills, findings))| check_file(&context, &path, &skills, findings));
+    let per_file = per_file.map(|(path, work)| check_file(&context, &path, work));
     let mut diagnostics: Vec<_> = per_file.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     rules::keys::report_each_key_once(&mut diagnostics);
-    Ok(Report { skills: context.skills.len(), diagnostics })
+    Ok(Report { skills: context.skills.len(), plugin_files, diagnostics })
 }
 
-fn check_file(
-    context: &Context,
-    path: &PackPath,
-    skills: &[&Skill],
-    mut findings: Vec<Finding>,
-) -> Result<Vec<Diagnostic>> {
+/// A manifest that holds hooks or servers itself comes first as a manifest.
+fn plugin_files(parts: &Parts) -> Vec<(&PackPath, Role<'_>)> {
+    let mut files: Vec<_> = parts.marketplaces.iter().map(|path| (path, Role::Marketplace)).collect();
+    for plugin in &parts.plugins {
+        files.extend(plugin.manifests.iter().map(|path| (path, Role::Manifest(plugin))));
+        files.extend(plugin.hooks.iter().map(|path| (path, Role::Hooks(plugin))));
+        files.extend(plugin.servers.iter().map(|path| (path, Role::Servers(plugin))));
+    }
+    files.extend(parts.items.iter().map(|part| (&part.path, Role::Part(part))));
+    files
+}
+
+fn check_file(context: &Context, path: &PackPath, work: Work) -> Result<Vec<Diagnostic>> {
+    let Work { skills, role, mut findings } = work;
     let file = context.pack.tree.get(path);
     let bytes = file.map(|file| file.read()).transpose()?.unwrap_or_default();
-    let subject = Subject::new(context, path, skills, &bytes)?;
-    if !skills.is_empty() {
+    let subject = Subject::new(context, path, &skills, role, &bytes)?;
+    if !skills.is_empty() || role.is_some() {
         rules::check_file(&subject, &mut findings)?;
     }
     suppress::apply(&subject, &mut findings);

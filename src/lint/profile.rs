@@ -6,10 +6,11 @@ use serde::Deserialize;
 
 use super::rules::{self, Rule, fields, keys, upload};
 use crate::pack::manifest::Level;
+use crate::pack::parts::Kind;
 use crate::pack::{Error, Manifest, Result, name};
 
 /// The profiles that are not a target's.
-pub const GENERAL: &[&str] = &["default", "spec", "upload"];
+const GENERAL: &[&str] = &["default", "spec", "upload"];
 
 /// A target's row in `install-targets.toml` gives one of these under `lint`.
 #[derive(Clone, Default, Deserialize)]
@@ -20,12 +21,57 @@ pub struct Profile {
     pub listing: Option<usize>,
     /// Characters at which the client cuts one skill's entry.
     pub entry: Option<usize>,
+    /// The agent's name in messages.
+    pub title: String,
+    /// The keys of a `SKILL.md` that the agent acts on, besides those that only describe it. `None` when unknown.
+    pub reads: Option<Vec<String>>,
+    /// The variables that it expands in a `SKILL.md`.
+    pub expands: Vec<String>,
+    /// Whether it runs `` !`command` `` as it loads a skill.
+    pub runs_commands: bool,
+    /// The kinds of part that it can be given, each with the keys that reach it. `*` is every key.
+    pub parts: BTreeMap<Kind, Vec<String>>,
+    /// Every target's name and alias. Empty when they are not known.
+    #[serde(skip)]
+    pub targets: Vec<String>,
     /// Accept nothing beyond the specification.
     #[serde(skip)]
     pub spec_only: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ProfileError {
+    #[error(
+        "there is no profile `{name}`.{hint}\nThe profiles are default, spec, upload and each name in `skillpack targets`"
+    )]
+    Unknown { name: String, hint: String },
+    #[error("`lint` in the target `{0}` is not valid")]
+    Row(String, #[source] Box<toml::de::Error>),
+    #[error(transparent)]
+    Settings(#[from] Error),
+}
+
 impl Profile {
+    /// The profile that was named, or the pack's own, with the pack's settings on top.
+    pub fn choose(
+        named: Option<&str>,
+        manifest: &Manifest,
+        targets: Vec<String>,
+        row: impl FnOnce(&str) -> Option<toml::Table>,
+    ) -> std::result::Result<Self, ProfileError> {
+        let name = named.or(manifest.lint.profile.as_deref()).unwrap_or("default");
+        let profile = match Self::general(&name.to_lowercase()) {
+            Some(profile) => profile,
+            None => {
+                let known = GENERAL.iter().copied().chain(targets.iter().map(String::as_str));
+                let unknown = || ProfileError::Unknown { name: name.to_owned(), hint: name::suggestion(name, known) };
+                let parsed = row(name).ok_or_else(unknown)?.try_into();
+                parsed.map_err(|error| ProfileError::Row(name.to_owned(), Box::new(error)))?
+            }
+        };
+        Ok(Self { targets, ..profile }.with_settings(manifest)?)
+    }
+
     pub fn general(name: &str) -> Option<Self> {
         let mut errors =
             vec![&keys::UNKNOWN_KEY, &keys::MISSPELT_KEY, &fields::NON_STRING_METADATA, &fields::NON_STRING_FIELD];

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::Context;
 use crate::pack::markdown::Page;
+use crate::pack::parts::{Part, Plugin};
 use crate::pack::text::{self, Encoding};
 use crate::pack::{PackPath, Result, Skill};
 
@@ -12,19 +13,30 @@ pub struct Subject<'a> {
     pub path: &'a PackPath,
     /// The skills that ship this file.
     pub skills: &'a [&'a Skill],
+    /// What the file is to a plugin.
+    pub role: Option<Role<'a>>,
     /// Empty for a binary file.
     pub text: Cow<'a, str>,
     pub encoding: Encoding,
     pub page: Option<&'a Page>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Role<'a> {
+    Part(&'a Part),
+    Marketplace,
+    Manifest(&'a Plugin),
+    Hooks(&'a Plugin),
+    Servers(&'a Plugin),
+}
+
 impl<'a> Subject<'a> {
-    pub fn new(context: &'a Context, path: &'a PackPath, skills: &'a [&'a Skill], bytes: &'a [u8]) -> Result<Self> {
+    pub fn new(context: &'a Context, path: &'a PackPath, skills: &'a [&'a Skill], role: Option<Role<'a>>, bytes: &'a [u8]) -> Result<Self> {
         let file = context.pack.tree.get(path).filter(|_| path.is_markdown());
         let is_binary = file.is_none() && bytes[..bytes.len().min(8000)].contains(&0);
         let decoded = text::decode(if is_binary { &[] } else { bytes });
         let page = file.map(|file| file.page()).transpose()?;
-        Ok(Self { context, path, skills, text: decoded.text, encoding: decoded.encoding, page })
+        Ok(Self { context, path, skills, role, text: decoded.text, encoding: decoded.encoding, page })
     }
 
     /// The skill that this file is the `SKILL.md` of.

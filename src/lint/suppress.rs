@@ -15,7 +15,7 @@ pub static UNUSED_SUPPRESSION: Rule = Rule {
     finds: "a `skillpack-ignore` comment that suppresses nothing",
     why: "It would hide a later, real finding, and it misleads a reader.",
     example: "<!-- skillpack-ignore: broken-link -->\nNo link follows.",
-    mend: "remove the comment",
+    help: "remove the comment",
 };
 
 struct Suppression<'a> {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
+use super::parts::Forms;
+use crate::pack::parts::Kind;
 use crate::pack::{PackPath, name, text};
 
 const BUILT_IN: &str = include_str!("../../install-targets.toml");
@@ -38,6 +40,12 @@ pub struct Target {
     /// Files or folders in a project that show the agent is used there.
     pub detect: Vec<PackPath>,
     pub precedence: Precedence,
+    /// Whether the folder is for whichever agents read it, so that text cannot be chosen for one of them.
+    pub any_agent: bool,
+    /// The variables that the agent expands in a `SKILL.md`.
+    pub expands: Vec<String>,
+    /// Where subagents, commands and rules go, and in what form.
+    pub parts: Forms,
     pub links: Links,
     pub generate: Vec<Generate>,
     pub note: Option<String>,
@@ -70,6 +78,7 @@ pub enum Precedence {
 #[serde(deny_unknown_fields)]
 pub struct Override {
     pub name: String,
+    #[serde(default)]
     pub path: PackPath,
 }
 
@@ -128,10 +137,8 @@ impl Targets {
             if !name::is_safe(&key) {
                 bail!("the target name {key:?} must be letters, digits, `-`, `_` or `.`");
             }
-            for generate in &mut target.generate {
-                let template = self.templates.get(&generate.template);
-                generate.template =
-                    template.with_context(|| format!("`{}` is not in [templates]", generate.template))?.clone();
+            for name in target.generate.iter_mut().map(|row| &mut row.template).chain(target.parts.templates()) {
+                *name = self.templates.get(name).with_context(|| format!("`{name}` is not in [templates]"))?.clone();
             }
             if target.title.is_empty() {
                 target.title = key.clone();
@@ -150,6 +157,22 @@ impl Targets {
         let by_alias =
             || self.all().find(|target| target.aliases.iter().any(|alias| alias.eq_ignore_ascii_case(typed)));
         self.targets.get(&typed.to_lowercase()).or_else(by_alias)
+    }
+
+    /// Every name and alias.
+    pub fn names(&self) -> Vec<String> {
+        self.all().flat_map(|target| [&target.name].into_iter().chain(&target.aliases)).cloned().collect()
+    }
+
+    /// The lint profile of a target: its `lint` table, with what the rest of its row says about the agent.
+    pub fn lint_row(&self, name: &str) -> Option<toml::Table> {
+        let target = self.get(name)?;
+        let mut row = target.lint.clone();
+        let forms = Kind::ALL.into_iter().filter_map(|kind| Some((kind.word(), target.parts.of(kind)?.reads.clone())));
+        row.insert("parts".to_owned(), forms.collect::<BTreeMap<_, _>>().into());
+        row.insert("title".to_owned(), target.title.as_str().into());
+        row.insert("expands".to_owned(), target.expands.clone().into());
+        Some(row)
     }
 
     /// The rows that will read what `skillpack build --format FORMAT` writes.
@@ -173,8 +196,7 @@ impl Targets {
                  skillpack install claude [DIR] --from {list}"
             );
         }
-        let names = self.all().flat_map(|target| target.aliases.iter().chain([&target.name])).map(String::as_str);
-        let hint = name::suggestion(typed.trim_end_matches("-link"), names);
+        let hint = name::suggestion(typed.trim_end_matches("-link"), self.names().iter().map(String::as_str));
         anyhow!("there is no target `{typed}`.{hint}\n`skillpack targets` lists all {}", self.targets.len())
     }
 }

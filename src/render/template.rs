@@ -64,10 +64,33 @@ impl Generator {
     }
 }
 
+/// Templates by name, compiled once.
+pub struct Templates<'a> {
+    tera: Tera,
+    names: Vec<&'a str>,
+}
+
+impl<'a> Templates<'a> {
+    pub fn new(templates: &'a BTreeMap<String, String>) -> Result<Self> {
+        let mut tera = engine();
+        for (name, template) in templates {
+            tera.add_raw_template(&format!("{name} (template)"), template)?;
+        }
+        Ok(Self { tera, names: templates.keys().map(String::as_str).collect() })
+    }
+
+    /// Each template's name with its output.
+    pub fn render(&self, context: &Value) -> Result<Vec<(&'a str, String)>> {
+        let context = Context::from_serialize(context)?;
+        self.names.iter().map(|name| Ok((*name, self.tera.render(&format!("{name} (template)"), &context)?))).collect()
+    }
+}
+
 fn engine() -> Tera {
     let mut tera = Tera::default();
     tera.register_filter("yaml", |text: &str, _: Kwargs, _: &State| yaml::scalar(text));
     tera.register_filter("json", |text: &str, _: Kwargs, _: &State| Value::from(text).to_string());
+    tera.register_filter("toml", |text: &str, _: Kwargs, _: &State| toml::Value::from(text).to_string());
     tera.register_filter("markdown", |text: &str, _: Kwargs, _: &State| markdown(text));
     tera
 }

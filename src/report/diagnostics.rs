@@ -58,10 +58,14 @@ pub fn line(Shown { path, found }: &Shown) -> String {
     clean(&text).replace('\n', " ") + "\n"
 }
 
-pub fn summary(skills: usize, findings: &[Shown]) -> String {
+pub fn summary(skills: usize, plugin_files: usize, findings: &[Shown]) -> String {
     let of = |level| findings.iter().filter(|shown| shown.found.level == level).count();
     let fixable = findings.iter().filter(|shown| shown.found.fix.is_some()).count();
-    let mut text = format!("Checked {}: ", count(skills, "skill"));
+    let mut text = format!("Checked {}", count(skills, "skill"));
+    if plugin_files > 0 {
+        text += &format!(" and {}", count(plugin_files, "plugin file"));
+    }
+    text += ": ";
     text += &match findings {
         [] => "no findings".to_owned(),
         _ => format!(
@@ -72,7 +76,7 @@ pub fn summary(skills: usize, findings: &[Shown]) -> String {
         ),
     };
     if fixable > 0 {
-        text += &format!("; --fix mends {fixable}");
+        text += &format!("; --fix repairs {fixable}");
     }
     text + "."
 }

@@ -4,10 +4,10 @@ use crate::lint::{Rule, rules};
 
 pub fn explain(rule: &Rule) -> String {
     let fence = if rule.example.contains("```") { "````" } else { "```" };
-    let Rule { name, level, finds, why, example, mend } = rule;
+    let Rule { name, level, finds, why, example, help } = rule;
     let level = level.label();
     format!(
-        "## {name}\n\nDefault: {level}. Finds {finds}.\n\n{why}\n\n{fence}text\n{example}\n{fence}\n\nTo mend it, {mend}.\n"
+        "## {name}\n\nDefault: {level}. Finds {finds}.\n\n{why}\n\n{fence}text\n{example}\n{fence}\n\nTo fix it, {help}.\n"
     )
 }
 

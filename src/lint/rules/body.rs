@@ -14,7 +14,7 @@ pub static CONFLICT_MARKER: Rule = Rule {
     finds: "a merge conflict left in a file, outside Markdown code",
     why: "The agent reads both sides as instructions.",
     example: "<<<<<<< HEAD",
-    mend: "finish the merge",
+    help: "finish the merge",
 };
 
 pub static EMPTY_BODY: Rule = Rule {
@@ -23,7 +23,7 @@ pub static EMPTY_BODY: Rule = Rule {
     finds: "a `SKILL.md` with nothing below its frontmatter",
     why: "The agent chooses the skill and then gets no instructions.",
     example: "---\nname: demo\ndescription: Sorts logs.\n---",
-    mend: "write the steps below the closing `---`",
+    help: "write the steps below the closing `---`",
 };
 
 pub static UNCLOSED_FENCE: Rule = Rule {
@@ -32,7 +32,7 @@ pub static UNCLOSED_FENCE: Rule = Rule {
     finds: "a code fence that runs to the end of the file",
     why: "Everything after it is read as code. The cause is often earlier: a fence nested in one of the same length.",
     example: "```sh\nmake\n\n## Next step",
-    mend: "close the fence; to nest fences, make the outer one longer",
+    help: "close the fence; to nest fences, make the outer one longer",
 };
 
 pub static LONG_BODY: Rule = Rule {
@@ -42,7 +42,7 @@ pub static LONG_BODY: Rule = Rule {
     why: "The whole body enters the agent's context each time, and the specification advises these limits. Tokens are \
           estimated at four bytes each.",
     example: "a SKILL.md of 900 lines",
-    mend: "move detail into files that the skill links to",
+    help: "move detail into files that the skill links to",
 };
 
 pub fn check_conflicts(subject: &Subject, found: &mut Vec<Finding>) {

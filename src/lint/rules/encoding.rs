@@ -11,7 +11,7 @@ pub static SKILL_FILE_CASE: Rule = Rule {
     finds: "a skill file that is not spelt `SKILL.md`",
     why: "It loads where the file system ignores letter case, and is not found on Linux.",
     example: "demo/skill.md",
-    mend: "rename it to SKILL.md; on macOS and Windows use `git mv`, so that git sees the change",
+    help: "rename it to SKILL.md; on macOS and Windows use `git mv`, so that git sees the change",
 };
 
 pub static BYTE_ORDER_MARK: Rule = Rule {
@@ -20,7 +20,7 @@ pub static BYTE_ORDER_MARK: Rule = Rule {
     finds: "a `SKILL.md` that starts with a UTF-8 byte order mark",
     why: "The invisible mark stands before the opening `---`, and Codex drops the skill.",
     example: "<EF BB BF>---",
-    mend: "save the file as UTF-8 without a BOM",
+    help: "save the file as UTF-8 without a BOM",
 };
 
 pub static NOT_UTF8: Rule = Rule {
@@ -29,7 +29,7 @@ pub static NOT_UTF8: Rule = Rule {
     finds: "a `SKILL.md` in UTF-16 or a legacy encoding",
     why: "Clients read UTF-8. Windows PowerShell's `>` and Notepad's \"Unicode\" write UTF-16. CRLF line ends are fine.",
     example: "<FF FE>-<00>-<00>-<00>",
-    mend: "save the file as UTF-8",
+    help: "save the file as UTF-8",
 };
 
 pub fn check(subject: &Subject, found: &mut Vec<Finding>) {

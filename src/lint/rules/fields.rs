@@ -2,9 +2,10 @@
 
 use super::{Finding, Level, Rule, Subject, syntax};
 use crate::lint::Fix;
-use crate::pack::frontmatter::{self, Field, Frontmatter};
+use crate::pack::frontmatter::{self, Field, Frontmatter, Head};
 use crate::pack::yaml::Value;
-use crate::pack::{repair, text};
+use crate::pack::text::{self, Span};
+use crate::pack::{Pack, PackPath, Result, repair};
 
 pub static INVALID_DESCRIPTION: Rule = Rule {
     name: "invalid-description",
@@ -13,7 +14,7 @@ pub static INVALID_DESCRIPTION: Rule = Rule {
     why: "An agent chooses a skill by its description alone, and Copilot drops one that is too long. Characters are \
           code points, counted after YAML has folded the lines.",
     example: "description:",
-    mend: "say what the skill does and when to use it, in 1 to 1,024 characters",
+    help: "say what the skill does and when to use it, in 1 to 1,024 characters",
 };
 
 pub static INVALID_COMPATIBILITY: Rule = Rule {
@@ -22,7 +23,7 @@ pub static INVALID_COMPATIBILITY: Rule = Rule {
     finds: "a `compatibility` that is empty, not a string, or over 500 characters",
     why: "The specification makes it one short string, and its validator rejects anything else.",
     example: "compatibility: [linux, macos]",
-    mend: "write one string of 1 to 500 characters, or remove the field",
+    help: "write one string of 1 to 500 characters, or remove the field",
 };
 
 pub static NON_STRING_METADATA: Rule = Rule {
@@ -32,7 +33,7 @@ pub static NON_STRING_METADATA: Rule = Rule {
     why: "Clients load it, but the specification forbids it and YAML changes it: `1.10` is read as the number 1.1. It is \
           an error in the `spec` and `upload` profiles.",
     example: "metadata:\n  version: 1.10",
-    mend: "give each key one quoted string",
+    help: "give each key one quoted string",
 };
 
 pub static NON_STRING_FIELD: Rule = Rule {
@@ -41,7 +42,7 @@ pub static NON_STRING_FIELD: Rule = Rule {
     finds: "an `allowed-tools` or `license` that is not a string",
     why: "Every client tried loads a list, so this is an error only in the `spec` and `upload` profiles.",
     example: "allowed-tools: [Read, Grep]",
-    mend: "write one string, with spaces between tools",
+    help: "write one string, with spaces between tools",
 };
 
 pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
@@ -55,8 +56,14 @@ pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
         string(subject, block, key, &NON_STRING_FIELD, found);
     }
     if let Some(field) = block.get("metadata") {
-        metadata(&subject.text, field, found);
+        metadata(subject, field, found);
     }
+}
+
+/// Where a field's value stands in a file, for a rule that looks at the whole pack.
+pub(super) fn value_span(pack: &Pack, path: &PackPath, key: &str) -> Result<Option<Span>> {
+    let head = Head::parse(&text::decode(&pack.tree.files[path].read()?).text);
+    Ok(head.block().and_then(|block| block.get(key)).map(|field| field.value_span.clone()))
 }
 
 pub(super) fn required<'a>(
@@ -85,7 +92,7 @@ fn string<'a>(
         Value::Null => found.push(rule.at(field.key_span.clone(), format!("`{key}` is empty"))),
         other => {
             let finding = rule.at(field.value_span.clone(), format!("`{key}` is {}, not a string", other.kind()));
-            found.push(syntax::with_mend(finding, &subject.text, field));
+            found.push(syntax::with_fix(finding, &subject.text, field));
         }
     }
     None
@@ -101,7 +108,8 @@ fn length(field: &Field, value: &str, limit: usize, rule: &'static Rule) -> Opti
     })
 }
 
-fn metadata(text: &str, field: &Field, found: &mut Vec<Finding>) {
+fn metadata(subject: &Subject, field: &Field, found: &mut Vec<Finding>) {
+    let text = &*subject.text;
     let pairs = match &field.value {
         Ok(Value::Map(pairs)) => pairs,
         Ok(Value::Null) | Err(_) => return,
@@ -115,6 +123,10 @@ fn metadata(text: &str, field: &Field, found: &mut Vec<Finding>) {
     let mut inner = frontmatter::split_fields(text, second_line..field.lines.end);
     for (key, value) in pairs.iter().filter(|(_, value)| value.as_text().is_none()) {
         let key = key.as_text().unwrap_or(key.kind());
+        // Installers hide a skill for the boolean `internal: true`, and some would not for the string.
+        if key == "internal" && matches!(value, Value::Bool(_)) && !subject.context.profile.spec_only {
+            continue;
+        }
         let message = format!("`metadata.{key}` is {}, not a string", value.kind());
         let is_block = !text[field.value_span.clone()].starts_with('{');
         found.push(match inner.iter_mut().find(|inner| is_block && inner.key == key) {

@@ -11,7 +11,7 @@ pub static BAD_SYMLINK: Rule = Rule {
     finds: "a symbolic link that is broken, loops or leaves the pack",
     why: "An install would lack the file, or copy one from elsewhere on the machine. Links inside the pack are fine.",
     example: "references/notes.md -> ../../../../notes.md",
-    mend: "put the file inside the pack",
+    help: "put the file inside the pack",
 };
 
 pub static UNPORTABLE_NAME: Rule = Rule {
@@ -20,7 +20,7 @@ pub static UNPORTABLE_NAME: Rule = Rule {
     finds: "a name that Windows forbids, or two that differ only in letter case",
     why: "The skill cannot be checked out or installed whole on Windows or macOS.",
     example: "references/aux.md; Guide.md beside guide.md",
-    mend: "rename it",
+    help: "rename it",
 };
 
 pub static PATH_COLLISION: Rule = Rule {
@@ -29,7 +29,7 @@ pub static PATH_COLLISION: Rule = Rule {
     finds: "a shared file that a skill reaches, at the same path as one of the skill's own",
     why: "An install puts shared files inside the skill's folder, and both want one place.",
     example: "skills/demo/references/a.md, with a link to ../../references/a.md",
-    mend: "rename one of them",
+    help: "rename one of them",
 };
 
 pub static JUNK_FILE: Rule = Rule {
@@ -38,7 +38,7 @@ pub static JUNK_FILE: Rule = Rule {
     finds: "a file that an editor, a merge or the operating system left behind",
     why: "It is installed with the skill, and may hold old text or local settings.",
     example: ".DS_Store, SKILL.md.orig, notes.md~",
-    mend: "delete it, and name it in .gitignore",
+    help: "delete it, and name it in .gitignore",
 };
 
 pub fn check_faults(context: &Context, found: &mut Located) {
@@ -49,8 +49,8 @@ pub fn check_faults(context: &Context, found: &mut Located) {
         } else {
             &BAD_SYMLINK
         };
-        let (message, mend) = fault.describe();
-        found.push((fault.path.clone(), rule.on_file(message).help(mend)));
+        let (message, help) = fault.describe();
+        found.push((fault.path.clone(), rule.on_file(message).help(help)));
     }
 }
 

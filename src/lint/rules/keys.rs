@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Finding, Level, Rule, Subject};
+use super::{Finding, Level, Rule, Subject, agent};
 use crate::lint::Diagnostic;
 use crate::pack::frontmatter::{CLIENT_KEYS, Frontmatter, SPEC_KEYS};
 
@@ -13,7 +13,7 @@ pub static UNKNOWN_KEY: Rule = Rule {
     why: "Clients ignore it, and the reference validator and uploads reject it. Each key is reported once for a pack. In \
           the `spec` and `upload` profiles it is an error in every skill, and clients' own keys count as unknown.",
     example: "version: \"2.0\"",
-    mend: "move it under `metadata`, or remove it",
+    help: "move it under `metadata`, or remove it",
 };
 
 pub static MISSPELT_KEY: Rule = Rule {
@@ -22,7 +22,7 @@ pub static MISSPELT_KEY: Rule = Rule {
     finds: "a key that is one slip away from a known one",
     why: "The client ignores it, so the setting silently has no effect.",
     example: "allowed_tools: Read",
-    mend: "correct the key",
+    help: "correct the key",
 };
 
 pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
@@ -34,7 +34,7 @@ pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
         if CLIENT_KEYS.contains(&key) {
             let message = format!("`{key}` is read by some clients, and is not in the specification");
             found.extend(subject.context.profile.spec_only.then(|| UNKNOWN_KEY.at(span, message).help("remove it")));
-        } else if let Some(known) = meant(key).filter(|known| block.get(known).is_none()) {
+        } else if let Some(known) = meant(key, SPEC_KEYS.iter().chain(CLIENT_KEYS)).filter(|known| block.get(known).is_none()) {
             found.push(
                 MISSPELT_KEY
                     .at(span, format!("`{key}` is not read; did you mean `{known}`?"))
@@ -46,9 +46,11 @@ pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
     }
 }
 
-/// Keeps the first warning about each unknown key, and counts the rest in its help.
+/// Keeps the first warning about each unknown or ignored key, and counts the rest in its help.
 pub fn report_each_key_once(diagnostics: &mut Vec<Diagnostic>) {
-    let is_folded = |found: &Diagnostic| found.rule.name == UNKNOWN_KEY.name && found.level < Level::Error;
+    let is_folded = |found: &Diagnostic| {
+        [UNKNOWN_KEY.name, agent::IGNORED_BY_AGENT.name].contains(&found.rule.name) && found.level < Level::Error
+    };
     let mut counts: HashMap<String, usize> = HashMap::new();
     for found in diagnostics.iter().filter(|found| is_folded(found)) {
         *counts.entry(found.message.clone()).or_default() += 1;
@@ -56,13 +58,14 @@ pub fn report_each_key_once(diagnostics: &mut Vec<Diagnostic>) {
     diagnostics.retain_mut(|found| {
         let count = if is_folded(found) { counts.remove(&found.message) } else { Some(1) };
         if let Some(count @ 2..) = count {
-            *found.help.to_mut() += &format!(" (it is in {count} skills)");
+            *found.help.to_mut() += &format!(" (it is in {count} files)");
         }
         count.is_some()
     });
 }
 
-fn meant(key: &str) -> Option<&'static str> {
+/// The known key that `key` is a slip for.
+pub(super) fn meant<'a>(key: &str, known: impl IntoIterator<Item = &'a &'static str>) -> Option<&'static str> {
     let bare = |key: &str| key.to_lowercase().replace(['-', '_', ' '], "");
     let key = bare(key);
     // Short keys lie too close to other real words: `mode`, `agents`, `path`, `content`.
@@ -71,5 +74,5 @@ fn meant(key: &str) -> Option<&'static str> {
         1 => known.len() > 8 || (SPEC_KEYS.contains(&known) && key.as_bytes().first() == known.as_bytes().first()),
         _ => false,
     };
-    SPEC_KEYS.iter().chain(CLIENT_KEYS).copied().find(|known| is_slip(known))
+    known.into_iter().copied().find(|known| is_slip(known))
 }

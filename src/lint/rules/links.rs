@@ -15,7 +15,7 @@ pub static BROKEN_LINK: Rule = Rule {
     why: "The agent is told to read something that it cannot. Code and placeholders are skipped, and in a template or \
           example it is at most a warning.",
     example: "See [the guide](references/gide.md).",
-    mend: "correct the path, or add the file",
+    help: "correct the path, or add the file",
 };
 
 pub static BROKEN_ANCHOR: Rule = Rule {
@@ -24,7 +24,7 @@ pub static BROKEN_ANCHOR: Rule = Rule {
     finds: "a link to a heading that the page does not have",
     why: "The section was renamed or removed. GitHub's slugs, `{#id}` and HTML ids all count.",
     example: "See [set-up](guide.md#instal).",
-    mend: "use the heading's text in lowercase, with hyphens for spaces",
+    help: "use the heading's text in lowercase, with hyphens for spaces",
 };
 
 pub static LINK_LEAVES_PACK: Rule = Rule {
@@ -33,7 +33,7 @@ pub static LINK_LEAVES_PACK: Rule = Rule {
     finds: "a link that climbs out of the pack",
     why: "The file cannot be shipped. A shared file or another skill in the pack is fine: an install brings it.",
     example: "See [notes](../../../notes.md).",
-    mend: "move the file into the pack, or link to its URL",
+    help: "move the file into the pack, or link to its URL",
 };
 
 pub static PATH_CASE: Rule = Rule {
@@ -42,7 +42,7 @@ pub static PATH_CASE: Rule = Rule {
     finds: "a path that matches a file only if letter case or the kind of slash is ignored",
     why: "It works on Windows or macOS and fails on Linux. Real names are compared, so every system reports the same.",
     example: "[guide](GUIDE.md), where the file is guide.md",
-    mend: "write the path as the file is named",
+    help: "write the path as the file is named",
 };
 
 pub fn check(subject: &Subject, mention: &Mention, resolution: &Resolution, found: &mut Vec<Finding>) -> Result<()> {
@@ -59,7 +59,9 @@ pub fn check(subject: &Subject, mention: &Mention, resolution: &Resolution, foun
         }
         Resolution::Found(target) => return anchor(subject, mention, target, found),
         _ if mention.is_placeholder() => return Ok(()),
-        Resolution::LeavesPack => LINK_LEAVES_PACK.at(span, format!("`{path}` is outside the pack")),
+        Resolution::LeavesPack => {
+            with_right_depth(LINK_LEAVES_PACK.at(span, format!("`{path}` is outside the pack")), subject, mention)
+        }
         _ => {
             let finding = BROKEN_LINK.at(span, format!("`{path}` does not exist"));
             let target = subject.path.parent().join(path);
@@ -67,8 +69,8 @@ pub fn check(subject: &Subject, mention: &Mention, resolution: &Resolution, foun
                 .is_some_and(|target| subject.context.pack.tree.ignored.iter().any(|hidden| target.is_within(hidden)));
             match nearby(subject, path) {
                 _ if is_ignored => finding.help(".gitignore hides it from the pack; add an exception there, with `!`"),
-                Some(near) => finding.help(format!("did you mean `{near}`?")),
-                None => finding,
+                Some(near) => with_right_depth(finding.help(format!("did you mean `{near}`?")), subject, mention),
+                None => with_right_depth(finding, subject, mention),
             }
         }
     };
@@ -81,6 +83,25 @@ pub fn check(subject: &Subject, mention: &Mention, resolution: &Resolution, foun
         false => finding,
     });
     Ok(())
+}
+
+/// Adds the fix for a link that has too many or too few `../`, when exactly one other number of them leads to a file.
+fn with_right_depth(finding: Finding, subject: &Subject, mention: &Mention) -> Finding {
+    fn without_climb(path: &str) -> &str {
+        path.trim_start_matches("./").trim_start_matches("../")
+    }
+    let (rest, here) = (without_climb(&mention.path), subject.path.parent());
+    // A lone name such as `README.md` is in many folders by chance.
+    let is_telling = rest.contains('/') || (mention.path.starts_with("../") && !rest.eq_ignore_ascii_case("README.md"));
+    if !is_telling || mention.has_base || rest.starts_with('/') || subject.is_template() {
+        return finding;
+    }
+    let climbs = (0..=subject.path.matches('/').count()).map(|levels| "../".repeat(levels));
+    let is_file = |path: PackPath| path != *subject.path && subject.context.pack.tree.get(&path).is_some();
+    let fitting: Vec<_> = climbs.filter(|climb| here.join(&format!("{climb}{rest}")).is_some_and(is_file)).collect();
+    let [climb] = &fitting[..] else { return finding };
+    let right = format!("{climb}{}", without_climb(&subject.text[mention.span.clone()]));
+    finding.help(format!("write `{right}`")).fix(Fix::Edit(Edit::new(mention.span.clone(), right)))
 }
 
 fn misspelt(subject: &Subject, mention: &Mention, real: &PackPath) -> Finding {

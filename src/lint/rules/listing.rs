@@ -10,7 +10,7 @@ pub static LISTING_OVERFLOW: Rule = Rule {
     why: "The client drops or cuts the rest, and the model cannot choose what it does not see. It is checked in the \
           profile of a target whose budget is known: `claude` and `copilot`.",
     example: "100 skills with 400 characters each",
-    mend: "shorten the descriptions, install fewer skills, or use `--layout bundle`",
+    help: "shorten the descriptions, install fewer skills, or use `--layout bundle`",
 };
 
 pub fn check_total(context: &Context, found: &mut Located) {

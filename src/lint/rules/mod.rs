@@ -1,16 +1,24 @@
 //! The catalogue. A rule is a `Rule` beside its check, and a row of `ALL`.
 
+mod agent;
 mod body;
+mod descriptions;
 mod encoding;
 pub(super) mod fields;
 mod files;
-mod hidden;
+pub mod hidden;
+mod hooks;
+mod json_file;
 pub(super) mod keys;
 mod links;
 mod listing;
+mod manifests;
 mod names;
+mod parts;
+mod passages;
 mod paths;
 mod portability;
+mod references;
 mod scripts;
 pub mod secrets;
 mod settings;
@@ -21,7 +29,7 @@ pub(super) mod upload;
 use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::diagnostic::Finding;
-use super::subject::Subject;
+use super::subject::{Role, Subject};
 use super::{Context, suppress};
 use crate::pack::frontmatter::Head;
 use crate::pack::manifest::Level;
@@ -35,7 +43,7 @@ pub struct Rule {
     pub finds: &'static str,
     pub why: &'static str,
     pub example: &'static str,
-    pub mend: &'static str,
+    pub help: &'static str,
 }
 
 pub static ALL: &[&Rule] = &[
@@ -55,6 +63,8 @@ pub static ALL: &[&Rule] = &[
     &names::NAME_MISMATCH,
     &names::DUPLICATE_NAME,
     &fields::INVALID_DESCRIPTION,
+    &descriptions::PLACEHOLDER_DESCRIPTION,
+    &descriptions::DUPLICATE_DESCRIPTION,
     &fields::INVALID_COMPATIBILITY,
     &fields::NON_STRING_METADATA,
     &fields::NON_STRING_FIELD,
@@ -82,6 +92,15 @@ pub static ALL: &[&Rule] = &[
     &portability::PIPE_TO_SHELL,
     &portability::HARD_CODED_PATH,
     &portability::BACKSLASH_PATH,
+    &parts::INVALID_PART,
+    &manifests::INVALID_MANIFEST,
+    &manifests::VERSION_MISMATCH,
+    &hooks::INVALID_HOOK,
+    &references::BROKEN_REFERENCE,
+    &passages::INVALID_PASSAGE,
+    &agent::IGNORED_BY_AGENT,
+    &agent::REPLACED_BY_ARGUMENT,
+    &agent::RUN_BY_ACCIDENT,
     &listing::LISTING_OVERFLOW,
     &upload::UPLOAD_REJECTED,
     &suppress::UNUSED_SUPPRESSION,
@@ -94,7 +113,8 @@ pub fn find(name: &str) -> Option<&'static Rule> {
 impl Rule {
     /// Whether the rule finds anything, or all that it can, only under some profile.
     pub(super) fn needs_profile(&self) -> bool {
-        [&listing::LISTING_OVERFLOW, &keys::UNKNOWN_KEY].iter().any(|rule| rule.name == self.name)
+        let of_agent = [&agent::IGNORED_BY_AGENT, &agent::REPLACED_BY_ARGUMENT, &agent::RUN_BY_ACCIDENT];
+        [&listing::LISTING_OVERFLOW, &keys::UNKNOWN_KEY].iter().chain(&of_agent).any(|rule| rule.name == self.name)
     }
 }
 
@@ -132,6 +152,8 @@ pub(super) fn check_pack(context: &Context) -> Result<Located> {
     settings::check(context, &mut findings);
     encoding::check_misnamed(context, &mut findings);
     names::check_duplicates(context, &mut findings)?;
+    descriptions::check_duplicates(context, &mut findings)?;
+    parts::check_duplicates(context, &mut findings);
     files::check_faults(context, &mut findings);
     unreached::check_shared(context, &mut findings);
     listing::check_total(context, &mut findings);
@@ -147,7 +169,12 @@ pub(super) fn check_file(subject: &Subject, found: &mut Vec<Finding>) -> Result<
     if let Some(skill) = subject.as_skill() {
         check_skill_file(subject, skill, found);
     }
+    if let Some(role) = subject.role {
+        check_plugin_file(subject, role, found);
+    }
     let Some(page) = subject.page else { return Ok(()) };
+    passages::check(subject, found);
+    references::check_names(subject, found);
     body::check_fence(page, found);
     portability::check(subject, found);
     for skill in subject.skills {
@@ -161,6 +188,20 @@ pub(super) fn check_file(subject: &Subject, found: &mut Vec<Finding>) -> Result<
     Ok(())
 }
 
+fn check_plugin_file(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
+    agent::check_role(subject, role, found);
+    match role {
+        Role::Part(part) => {
+            parts::check(subject, part, found);
+            references::check_part_paths(subject, part, found);
+        }
+        Role::Marketplace => manifests::check_marketplace(subject, found),
+        Role::Manifest(plugin) => manifests::check_plugin(subject, plugin, found),
+        Role::Hooks(plugin) => hooks::check_hook_file(subject, plugin, found),
+        Role::Servers(plugin) => hooks::check_server_file(subject, plugin, found),
+    }
+}
+
 fn check_skill_file(subject: &Subject, skill: &Skill, found: &mut Vec<Finding>) {
     let head = Head::parse(&subject.text);
     encoding::check(subject, found);
@@ -170,7 +211,9 @@ fn check_skill_file(subject: &Subject, skill: &Skill, found: &mut Vec<Finding>) 
     if block.error.is_none() || !block.fields.is_empty() {
         names::check(subject, skill, block, found);
         fields::check(subject, block, found);
+        descriptions::check_placeholder(block, found);
         keys::check(subject, block, found);
+        agent::check_skill(subject, block, found);
         listing::check_entry(subject, block, found);
         upload::check_fields(block, found);
     }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{Context, Finding, Level, Located, Result, Rule, Skill, Subject, fields};
-use crate::pack::frontmatter::{Frontmatter, Head};
-use crate::pack::{Pack, name, text};
+use crate::pack::frontmatter::Frontmatter;
+use crate::pack::name;
 
 pub static INVALID_NAME: Rule = Rule {
     name: "invalid-name",
@@ -13,7 +13,7 @@ pub static INVALID_NAME: Rule = Rule {
     why: "A name is 1 to 64 lowercase letters of any script, digits and single inner hyphens. Gemini, Qwen, OpenCode and \
           Amp drop a skill with none; Codex, Copilot and Amp drop one with a longer name.",
     example: "name: My Skill",
-    mend: "write `name:` and the folder's name, in lowercase with hyphens",
+    help: "write `name:` and the folder's name, in lowercase with hyphens",
 };
 
 pub static NAME_MISMATCH: Rule = Rule {
@@ -23,16 +23,16 @@ pub static NAME_MISMATCH: Rule = Rule {
     why: "Claude Code and Cursor go by the folder and other clients by `name`, so one skill has two names. A skill at a \
           repository's root is exempt, because a checkout can be called anything.",
     example: "# in pdf-tools/SKILL.md\nname: pdf",
-    mend: "rename the folder or change the name",
+    help: "rename the folder or change the name",
 };
 
 pub static DUPLICATE_NAME: Rule = Rule {
     name: "duplicate-name",
     level: Level::Error,
-    finds: "two different skills with one name",
+    finds: "two different skills, or two subagents, with one name",
     why: "One hides the other. Identical copies count as one skill, and each plugin has its own names.",
     example: "skills/gpu/review/ and skills/docs/review/",
-    mend: "rename one of them",
+    help: "rename one of them",
 };
 
 pub fn check(subject: &Subject, skill: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
@@ -52,13 +52,12 @@ pub fn check_duplicates(context: &Context, found: &mut Located) -> Result<()> {
     let pack = context.pack;
     let mut first = HashMap::new();
     for (skill, _) in &context.skills {
-        let other: &Skill = first.entry((plugin(pack, skill), &skill.name)).or_insert(*skill);
+        let other: &Skill = first.entry((plugin(context, skill), &skill.name)).or_insert(*skill);
         if other.folder == skill.folder {
             continue;
         }
         let message = format!("`{}` is also the name of the different skill in {}", skill.name, other.folder);
-        let head = Head::parse(&text::decode(&pack.tree.files[&skill.entry].read()?).text);
-        let span = head.block().and_then(|block| block.get("name")).map(|field| field.value_span.clone());
+        let span = fields::value_span(pack, &skill.entry, "name")?;
         found.push((skill.entry.clone(), Finding { span, ..DUPLICATE_NAME.on_file(message) }));
     }
     Ok(())
@@ -75,10 +74,9 @@ fn folder_name<'a>(context: &'a Context, skill: &'a Skill) -> Option<&'a str> {
     (in_skills_folder || context.profile.spec_only).then_some(&tree.name)
 }
 
-fn plugin<'a>(pack: &Pack, skill: &'a Skill) -> Option<&'a str> {
-    skill.folder.ancestors().rev().find(|folder| {
-        let is_listed = folder.rsplit('/').nth(1).is_some_and(|above| above.ends_with("plugins"));
-        is_listed
-            || [".claude-plugin", ".codex-plugin"].iter().any(|mark| pack.tree.is_folder(&format!("{folder}/{mark}")))
-    })
+/// The folder of the plugin that a skill is in. A folder in `plugins/` is taken for one, with or without a manifest.
+pub(super) fn plugin<'a>(context: &'a Context, skill: &'a Skill) -> &'a str {
+    let declared = &context.parts.plugins[context.parts.plugin_of(&skill.folder)].root;
+    let is_listed = |folder: &&str| folder.rsplit('/').nth(1).is_some_and(|above| above.ends_with("plugins"));
+    skill.folder.ancestors().rev().find(is_listed).filter(|folder| folder.len() > declared.len()).unwrap_or(declared)
 }

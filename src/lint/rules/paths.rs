@@ -3,6 +3,7 @@
 use super::{Finding, Level, Rule, Skill, Subject};
 use crate::pack::mention::{Kind, Mention, Run};
 use crate::pack::resolve::Resolution;
+use crate::pack::text::Span;
 
 /// Keeps a very large pack linear.
 const SIBLINGS_SEARCHED: usize = 2000;
@@ -14,7 +15,7 @@ pub static MISSING_SCRIPT: Rule = Rule {
     why: "The command fails when the agent runs it. It is reported only when the path starts with a base variable, its \
           top folder is in the skill or shared, or another skill has that file.",
     example: "python3 \"$SKILL_DIR/scripts/chek.py\"",
-    mend: "correct the path, or add the script",
+    help: "correct the path, or add the script",
 };
 
 pub static MISSING_FILE: Rule = Rule {
@@ -24,7 +25,7 @@ pub static MISSING_FILE: Rule = Rule {
     why: "The agent looks for it in vain. It is a warning when the file's folder exists or a base variable is used, and \
           only information when it reads as an example, another skill has it, or it merely starts like a skill's path.",
     example: "Read `references/gide.md` first.",
-    mend: "correct the path, or add the file",
+    help: "correct the path, or add the file",
 };
 
 pub fn check(subject: &Subject, skill: &Skill, mention: &Mention, resolution: &Resolution, found: &mut Vec<Finding>) {
@@ -83,14 +84,18 @@ pub fn check(subject: &Subject, skill: &Skill, mention: &Mention, resolution: &R
     }
 }
 
-/// Whether the rest of its line presents a path as an example, or as a file to be made.
 fn is_illustration(subject: &Subject, mention: &Mention) -> bool {
+    !mention.has_base && reads_as_example(&subject.text, mention.span.clone())
+}
+
+/// Whether the rest of its line presents a path as an example, or as a file to be made.
+pub fn reads_as_example(text: &str, span: Span) -> bool {
     let on_line = |c: &char| *c != '\n';
-    let before: Vec<_> = subject.text[..mention.span.start].chars().rev().take_while(on_line).take(160).collect();
+    let before: Vec<_> = text[..span.start].chars().rev().take_while(on_line).take(160).collect();
     let before = before.into_iter().rev().collect::<String>().to_lowercase();
-    let after: String = subject.text[mention.span.end..].chars().take_while(on_line).take(40).collect();
+    let after: String = text[span.end..].chars().take_while(on_line).take(40).collect();
     let cues = ["e.g.", "example", "such as", "like `", "create", "write ", "save", "generate", "output", "add a"];
     let is_judged = ["good", "bad", "avoid"].iter().any(|word| before.contains(&format!("**{word}")));
     let is_cued = cues.iter().any(|cue| before.contains(cue)) || before.ends_with("](") || after.contains(" would ");
-    !mention.has_base && (is_judged || is_cued)
+    is_judged || is_cued
 }

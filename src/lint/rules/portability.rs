@@ -19,7 +19,7 @@ pub static PIPE_TO_SHELL: Rule = Rule {
     finds: "a download that is piped into a shell",
     why: "The agent runs whatever the server sends that day.",
     example: "curl -fsSL https://example.com/install.sh | sh",
-    mend: "use a package manager, or download a pinned version and check its hash",
+    help: "use a package manager, or download a pinned version and check its hash",
 };
 
 pub static HARD_CODED_PATH: Rule = Rule {
@@ -28,7 +28,7 @@ pub static HARD_CODED_PATH: Rule = Rule {
     finds: "a path in someone's home folder, or to where one agent installs this skill",
     why: "It is wrong for another user, agent or scope.",
     example: "python3 ~/.claude/skills/demo/scripts/run.py",
-    mend: "write it relative to the skill, as \"$SKILL_DIR/scripts/run.py\"",
+    help: "write it relative to the skill, as \"$SKILL_DIR/scripts/run.py\"",
 };
 
 pub static BACKSLASH_PATH: Rule = Rule {
@@ -37,7 +37,7 @@ pub static BACKSLASH_PATH: Rule = Rule {
     finds: "a path into the skill that is written with backslashes",
     why: "It works only on Windows, and forward slashes work everywhere.",
     example: "python scripts\\run.py",
-    mend: "use forward slashes",
+    help: "use forward slashes",
 };
 
 pub fn check(subject: &Subject, found: &mut Vec<Finding>) {

@@ -13,7 +13,7 @@ pub static SCRIPT_NOT_EXECUTABLE: Rule = Rule {
     why: "The command fails with \"Permission denied\". A script that is run through its interpreter needs no bit. Windows \
           has no such bit, and does not make this check.",
     example: "./scripts/build.sh --all",
-    mend: "run `chmod +x` on it, or `git update-index --chmod=+x` on Windows",
+    help: "run `chmod +x` on it, or `git update-index --chmod=+x` on Windows",
 };
 
 pub static CRLF_SHEBANG: Rule = Rule {
@@ -22,7 +22,7 @@ pub static CRLF_SHEBANG: Rule = Rule {
     finds: "a script whose `#!` line ends in CRLF, or follows a byte order mark",
     why: "The kernel looks for an interpreter whose name ends in a carriage return, or sees no `#!` at all.",
     example: "#!/bin/sh<CR><LF>",
-    mend: "save it with LF line ends and no BOM, and put `eol=lf` for it in .gitattributes",
+    help: "save it with LF line ends and no BOM, and put `eol=lf` for it in .gitattributes",
 };
 
 pub fn check_mode(subject: &Subject, mention: &Mention, resolution: &Resolution, found: &mut Vec<Finding>) {

@@ -37,7 +37,7 @@ pub static SECRET: Rule = Rule {
     why: "It goes to everyone who installs the skill, and to the model's provider. Placeholders are exempt, and no \
           output shows the secret.",
     example: "export GITHUB_TOKEN=ghp_************************************",
-    mend: "revoke it, and have the skill read it from the environment",
+    help: "revoke it, and have the skill read it from the environment",
 };
 
 pub(super) fn check(subject: &Subject, found: &mut Vec<Finding>) {
@@ -54,8 +54,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     redacted
 }
 
-/// What follows each prefix.
-fn find(text: &str) -> impl Iterator<Item = (Span, &'static str)> {
+/// Each secret, less its prefix, with what kind it is.
+pub fn find(text: &str) -> impl Iterator<Item = (Span, &'static str)> {
     PREFIXES.find_iter(text).filter_map(move |hit| {
         let (prefix, fewest, kind) = KINDS[hit.pattern().as_usize()];
         let is_key = prefix == KEY_HEADER;

@@ -6,10 +6,10 @@ use crate::pack::{MANIFEST_FILE, PackPath, name};
 pub static NO_SKILLS: Rule = Rule {
     name: "no-skills",
     level: Level::Error,
-    finds: "a path with no skill in it",
+    finds: "a path with no skill or plugin in it",
     why: "A check that passes because it looked at nothing is worse than no check.",
     example: "skillpack lint docs/",
-    mend: "name a folder that has a SKILL.md below it; .gitignore and pack.toml can hide one",
+    help: "name a folder that has a SKILL.md below it; .gitignore and pack.toml can hide one",
 };
 
 pub static BAD_SETTING: Rule = Rule {
@@ -18,12 +18,12 @@ pub static BAD_SETTING: Rule = Rule {
     finds: "a `router`, `include` or `extra` in pack.toml that names something the pack lacks",
     why: "The setting then does nothing, and an install lacks what it was meant to bring.",
     example: "router = \"a-skill-that-was-renamed\"",
-    mend: "correct the name, or remove the setting",
+    help: "correct the name, or remove the setting",
 };
 
 pub fn check(context: &Context, found: &mut Located) {
     let (pack, manifest) = (context.pack, &context.pack.manifest);
-    if context.skills.is_empty() {
+    if context.skills.is_empty() && context.plugin_files.is_empty() {
         found.push((PackPath::root(), NO_SKILLS.on_file("no SKILL.md was found")));
     }
     let mut report = |message| found.push((PackPath::root().child(MANIFEST_FILE), BAD_SETTING.on_file(message)));

@@ -13,7 +13,7 @@ pub static FRONTMATTER_MISSING: Rule = Rule {
     finds: "a `SKILL.md` with no frontmatter",
     why: "Clients list a skill by the name and description between two `---` lines. A fence is a whole line at column 1.",
     example: "# My skill",
-    mend: "start the file with `---`, `name: ...`, `description: ...` and `---`, each on its own line",
+    help: "start the file with `---`, `name: ...`, `description: ...` and `---`, each on its own line",
 };
 
 pub static FRONTMATTER_NOT_FIRST: Rule = Rule {
@@ -22,7 +22,7 @@ pub static FRONTMATTER_NOT_FIRST: Rule = Rule {
     finds: "blank lines or comments before the opening `---`",
     why: "Seven of nine clients tried then drop the skill.",
     example: "<!-- Copyright -->\n---\nname: demo",
-    mend: "make `---` the first line, and move comments below the frontmatter",
+    help: "make `---` the first line, and move comments below the frontmatter",
 };
 
 pub static FRONTMATTER_UNCLOSED: Rule = Rule {
@@ -31,7 +31,7 @@ pub static FRONTMATTER_UNCLOSED: Rule = Rule {
     finds: "frontmatter that no `---` line closes",
     why: "A client cannot tell where the fields end.",
     example: "---\nname: demo\n# Demo",
-    mend: "add a line that is exactly `---`, not indented, after the last field",
+    help: "add a line that is exactly `---`, not indented, after the last field",
 };
 
 pub static INVALID_YAML: Rule = Rule {
@@ -40,7 +40,7 @@ pub static INVALID_YAML: Rule = Rule {
     finds: "frontmatter that is not valid YAML, or is past a size limit",
     why: "Some clients guess at it, and Cursor, Copilot, Cline and Amp drop the skill. The usual cause is `: ` in a value.",
     example: "description: Sorts logs. Use when: they are long",
-    mend: "write `key: value` lines, quote values that hold punctuation, and indent with spaces",
+    help: "write `key: value` lines, quote values that hold punctuation, and indent with spaces",
 };
 
 pub static DUPLICATE_KEY: Rule = Rule {
@@ -49,7 +49,7 @@ pub static DUPLICATE_KEY: Rule = Rule {
     finds: "a key that is given twice",
     why: "Strict parsers reject the file, and the others keep one value without a word.",
     example: "description: Old\ndescription: New",
-    mend: "keep one of them",
+    help: "keep one of them",
 };
 
 pub static TRUNCATED_VALUE: Rule = Rule {
@@ -58,7 +58,7 @@ pub static TRUNCATED_VALUE: Rule = Rule {
     finds: "a description or other text that ` #` cuts short",
     why: "YAML starts a comment there, so the agent never sees the rest. `C#` is fine.",
     example: "description: Posts to #builds after a release",
-    mend: "quote the value",
+    help: "quote the value",
 };
 
 pub static UNQUOTED_BRACKET: Rule = Rule {
@@ -67,7 +67,7 @@ pub static UNQUOTED_BRACKET: Rule = Rule {
     finds: "an `argument-hint` that YAML reads as a list",
     why: "Claude Code accepts it, and Copilot drops the skill. It is an error in the `copilot` profile.",
     example: "argument-hint: [file]",
-    mend: "quote the value",
+    help: "quote the value",
 };
 
 pub fn check(subject: &Subject, head: &Head, found: &mut Vec<Finding>) {
@@ -89,7 +89,7 @@ pub fn check(subject: &Subject, head: &Head, found: &mut Vec<Finding>) {
     }
     duplicates(text, block, found);
     let mut faults: Vec<_> = block.fields.iter().filter_map(|field| invalid(text, field)).collect();
-    // With the others mended, a quote or bracket that stays open could swallow the fields after it.
+    // With the others repaired, a quote or bracket that stays open could swallow the fields after it.
     if faults.iter().any(|fault| fault.fix.is_none()) {
         faults.iter_mut().for_each(|fault| fault.fix = None);
     }
@@ -98,8 +98,8 @@ pub fn check(subject: &Subject, head: &Head, found: &mut Vec<Finding>) {
     found.extend(valid.filter_map(|field| truncated(text, field).or_else(|| bracket(text, field))));
 }
 
-/// Adds the mended form to a finding, as its help and its fix.
-pub(super) fn with_mend(finding: Finding, text: &str, field: &Field) -> Finding {
+/// Adds the repaired form to a finding, as its help and its fix.
+pub(super) fn with_fix(finding: Finding, text: &str, field: &Field) -> Finding {
     match repair::mend_field(text, field) {
         // What the author meant by quotes that do not pair up is a guess.
         Some(edit) if edit.span != field.lines && text[edit.span.clone()].starts_with(['"', '\'']) => {
@@ -146,7 +146,7 @@ fn duplicates(text: &str, block: &Frontmatter, found: &mut Vec<Finding>) {
     }
 }
 
-fn invalid(text: &str, field: &Field) -> Option<Finding> {
+pub(super) fn invalid(text: &str, field: &Field) -> Option<Finding> {
     let error = field.value.as_ref().err()?;
     let raw = &text[field.value_span.clone()];
     let stray =
@@ -164,7 +164,7 @@ fn invalid(text: &str, field: &Field) -> Option<Finding> {
     };
     let at = error.offset.min(field.value_span.end);
     let finding = INVALID_YAML.at(at..field.value_span.end, format!("`{}` is not valid YAML: {cause}", field.key));
-    Some(with_mend(finding, text, field))
+    Some(with_fix(finding, text, field))
 }
 
 fn truncated(text: &str, field: &Field) -> Option<Finding> {
@@ -191,5 +191,5 @@ fn bracket(text: &str, field: &Field) -> Option<Finding> {
     let is_list = matches!(field.value, Ok(Value::List(_))) && text[field.value_span.clone()].starts_with('[');
     let message = "YAML reads this `argument-hint` as a list, and Copilot then drops the skill";
     (is_list && field.key == "argument-hint")
-        .then(|| with_mend(UNQUOTED_BRACKET.at(field.value_span.clone(), message), text, field))
+        .then(|| with_fix(UNQUOTED_BRACKET.at(field.value_span.clone(), message), text, field))
 }

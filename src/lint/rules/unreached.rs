@@ -14,7 +14,7 @@ pub static UNREACHED_FILE: Rule = Rule {
     why: "An agent reads only what it is pointed at. Licences, signatures, READMEs, dot files, `evals/`, `tests/` and \
           `agents/` are exempt.",
     example: "references/old-notes.md",
-    mend: "mention it in SKILL.md, or remove it",
+    help: "mention it in SKILL.md, or remove it",
 };
 
 /// Those of a skill's own files that cannot be reached from its `SKILL.md`.
@@ -26,7 +26,7 @@ pub fn own_files<'a>(
 ) -> Result<BTreeSet<&'a PackPath>> {
     let mut left: BTreeSet<_> = own.iter().copied().filter(|path| **path != skill.entry).collect();
     let mut queue: Vec<_> = reach.shared.iter().filter(|path| path.is_markdown()).chain([&skill.entry]).collect();
-    let mut unsearched = Vec::new();
+    let (mut unsearched, mut expanded) = (Vec::new(), HashSet::new());
     while !left.is_empty() {
         let Some(path) = queue.pop() else {
             queue = named_in(pack, &std::mem::take(&mut unsearched), &mut left)?;
@@ -37,11 +37,10 @@ pub fn own_files<'a>(
         };
         unsearched.push(path);
         let mentions = if path.is_markdown() { &pack.tree.files[path].page()?.mentions[..] } else { &[] };
-        let targets: HashSet<_> =
-            mentions.iter().filter_map(|mention| pack.resolve(skill, path, mention).path()).collect();
-        for target in targets.iter().filter(|target| **target != skill.folder) {
-            let file = pack.tree.files.get_key_value(target);
-            let files = file.into_iter().chain(pack.tree.under(target)).map(|(path, _)| path);
+        let targets = mentions.iter().filter_map(|mention| pack.resolve(skill, path, mention).path());
+        for target in targets.filter(|target| *target != skill.folder && expanded.insert(target.clone())) {
+            let file = pack.tree.files.get_key_value(&target);
+            let files = file.into_iter().chain(pack.tree.under(&target)).map(|(path, _)| path);
             queue.extend(files.filter(|path| left.remove(path)));
         }
     }

@@ -10,7 +10,7 @@ pub static UPLOAD_REJECTED: Rule = Rule {
     finds: "`claude` or `anthropic` in a name, angle brackets in a description, a second `SKILL.md`, or over 200 files or 30 MB",
     why: "The upload to claude.ai refuses such a skill. It is an error in the `upload` profile, and off in the others.",
     example: "description: Fills in <form> elements",
-    mend: "reword it, or make the skill smaller",
+    help: "reword it, or make the skill smaller",
 };
 
 pub fn check_fields(block: &Frontmatter, found: &mut Vec<Finding>) {

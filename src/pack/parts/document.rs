@@ -88,7 +88,7 @@ impl Document {
     pub fn globs(&self) -> Vec<&str> {
         let globs = ["paths", "globs", "applyTo"].iter().find_map(|key| self.list(key)).unwrap_or_default();
         let is_always = self.get("alwaysApply") == Some(&Value::Bool(true)) || globs == ["**"];
-        if is_always { Vec::new() } else { globs }
+        globs.into_iter().filter(|glob| !is_always && !glob.contains(char::is_control)).collect()
     }
 }
 

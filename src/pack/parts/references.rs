@@ -71,6 +71,20 @@ pub fn rooted(text: &str) -> impl Iterator<Item = Rooted<'_>> {
     })
 }
 
+/// The commands written as `` !`command` `` or in a `` ```! `` block, which Claude Code runs as it loads the text.
+pub fn commands_run_on_load(text: &str) -> Vec<Span> {
+    let inline = memmem::find_iter(text.as_bytes(), "!`").filter_map(|at| {
+        let is_marked = text[..at].chars().next_back().is_none_or(char::is_whitespace);
+        let length = text[at + 2..].find('`').filter(|&length| is_marked && length > 0)?;
+        Some(at + 2..at + 2 + length)
+    });
+    let fenced = memmem::find_iter(text.as_bytes(), "```!").filter_map(|at| {
+        let start = text.len() - text[at + 4..].trim_start().len();
+        Some(start..start + text[start..start + text[start..].find("```")?].trim_end().len())
+    });
+    inline.chain(fenced).collect()
+}
+
 fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '-' | '_')
 }

@@ -1,1 +1,22 @@
-//! Renders subagents, slash commands and rules for each agent.
+//! Compiles what is not the same for every agent: subagents, commands and rules, and passages and variables in skills.
+
+mod convert;
+mod form;
+mod passages;
+mod references;
+mod select;
+mod tailor;
+
+pub use convert::render;
+pub use form::{Forms, Slot};
+pub use select::Brought;
+pub use tailor::tailor;
+
+/// How installed text should spell the folders of one agent: from the project's root, or in full for `--global`.
+#[derive(Default)]
+pub struct Site {
+    /// `None` when no path to it would be right for everyone.
+    pub skills: Option<String>,
+    /// The folder of [`Slot::Files`]. `None` when the agent has none.
+    pub files: Option<String>,
+}
