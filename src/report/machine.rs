@@ -67,7 +67,7 @@ pub fn sarif(findings: &[Shown]) -> Value {
             "id": rule.name,
             "shortDescription": { "text": rule.finds },
             "fullDescription": { "text": rule.why },
-            "help": { "text": rule.mend },
+            "help": { "text": rule.help },
             "defaultConfiguration": { "level": level(rule.level) },
         })
     });

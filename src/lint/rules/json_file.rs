@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Finding, Rule, Subject};
 use crate::pack::parts::json;
-use crate::pack::text;
+use crate::pack::text::{self, Encoding};
 
 /// Placing a finding scans the file, so a file with thousands of faults shows only this many.
 const MAX_FINDINGS: usize = 200;
@@ -19,6 +19,11 @@ impl<'a> JsonFile<'a> {
     /// `None`, with a finding of `rule`, unless the file is a JSON object.
     pub fn parse(subject: &'a Subject, rule: &'static Rule, found: &mut Vec<Finding>) -> Option<Self> {
         let text = &*subject.text;
+        if !matches!(subject.encoding, Encoding::Utf8 | Encoding::Utf8Bom) {
+            let message = format!("the file is saved as {}, and JSON must be UTF-8", subject.encoding.label());
+            found.push(rule.on_file(message).help("save it as UTF-8"));
+            return None;
+        }
         match serde_json::from_str::<Value>(text) {
             Ok(root) if root.is_object() => return Some(Self { subject, root, rule }),
             Ok(_) => found.push(rule.on_file("the file is not a JSON object")),

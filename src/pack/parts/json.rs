@@ -8,7 +8,7 @@ use crate::pack::{Pack, PackPath};
 
 /// `None` when the file is missing or is not JSON. Lint says why.
 pub fn read(pack: &Pack, path: &str) -> Option<Value> {
-    serde_json::from_str(&text::decode(&pack.tree.get(path)?.read().ok()?).text).ok()
+    serde_json::from_str(text::utf8(&pack.tree.get(path)?.read().ok()?).ok()?).ok()
 }
 
 /// A string, or the strings of a list.

@@ -3,12 +3,15 @@
 mod convert;
 mod form;
 mod passages;
+mod plugin;
+mod rebuild;
 mod references;
 mod select;
 mod tailor;
 
 pub use convert::render;
 pub use form::{Forms, Slot};
+pub use plugin::{Built, build_plugin};
 pub use select::Brought;
 pub use tailor::tailor;
 

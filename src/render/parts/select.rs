@@ -8,6 +8,7 @@ use super::references;
 use crate::pack::hash::Hash;
 use crate::pack::parts::references::{qualified, surroundings, words};
 use crate::pack::parts::{Kind, Part, Parts};
+use crate::pack::repair::Unreadable;
 use crate::pack::{Pack, PackPath, name, text};
 use crate::render::Chosen;
 
@@ -60,19 +61,28 @@ impl Brought {
                     queue.extend(finder.named_in(document.body(), part.plugin));
                     wanted.insert(index);
                 }
-                Err(fault) => brought.warnings.push(format!(
-                    "{}:{}: {}; this {} is left out",
-                    part.path,
-                    fault.line,
-                    fault.reason,
-                    part.kind.noun()
-                )),
+                Err(fault) => brought.warnings.push(unreadable(part, fault)),
             }
         }
         brought.notes = left_out(parts, &in_scope, &seen);
-        brought.skills = chosen.iter().map(|one| (one.skill.folder.clone(), one.skill.name.clone())).collect();
+        brought.skills = chosen.iter().map(|one| (one.skill.folder.clone(), one.name.clone())).collect();
         brought.name_parts(&wanted)?;
         references::find_files(&mut brought, pack, chosen)?;
+        Ok(brought)
+    }
+
+    /// Every part of the pack's own root, under the names that it has there.
+    pub(super) fn of_root(pack: &Pack) -> Result<Self> {
+        let mut brought = Self { parts: Parts::find(pack), ..Self::default() };
+        let mut wanted = BTreeSet::new();
+        for (index, part) in brought.parts.of_plugin(0).iter().enumerate() {
+            match part.document() {
+                Ok(_) => _ = wanted.insert(index),
+                Err(fault) => brought.warnings.push(unreadable(part, fault)),
+            }
+        }
+        brought.name_parts(&wanted)?;
+        brought.renamed.clear();
         Ok(brought)
     }
 
@@ -137,6 +147,10 @@ impl Brought {
     }
 }
 
+fn unreadable(part: &Part, fault: &Unreadable) -> String {
+    format!("{}:{}: {}; this {} is left out", part.path, fault.line, fault.reason, part.kind.noun())
+}
+
 /// A README lists everything in its plugin, and tells the agent to run none of it.
 fn is_instructions(path: &PackPath) -> bool {
     path.is_markdown() && !["README.md", "CHANGELOG.md"].iter().any(|name| path.file_name().eq_ignore_ascii_case(name))
@@ -160,7 +174,7 @@ impl<'a> Finder<'a> {
 
     /// Any plugin's as `plugin:name`, and this plugin's by a bare name that is plainly meant as one.
     fn named_in(&mut self, text: &str, plugin: usize) -> Vec<usize> {
-        let (pack, mut found) = (self.pack, Vec::new());
+        let (pack, mut found) = (self.pack, Vec::<usize>::new());
         for reference in qualified(text) {
             if let Some(other) = self.parts.plugins.iter().position(|other| other.name == reference.plugin) {
                 let is_typed = text[..reference.span.start].ends_with('/');
