@@ -84,8 +84,7 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
         plugin_files += report.plugin_files;
         let is_empty = report.skills + report.plugin_files == 0;
         for found in report.diagnostics {
-            let key =
-                baseline_folder.as_ref().map(|folder| from(folder, &found.path)).unwrap_or_default();
+            let key = baseline_folder.as_ref().map(|folder| from(folder, &found.path)).unwrap_or_default();
             if is_empty || !baseline.as_mut().is_some_and(|baseline| baseline.absorbs(&key, &found)) {
                 findings.push(Shown { path: shown(&found.path), found });
                 keys.push(key);

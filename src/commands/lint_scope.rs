@@ -62,7 +62,8 @@ fn remote(typed: &Path, env: &Env) -> Result<Scope> {
     }
     for word in words {
         let pack = &scope.pack;
-        match word.strip_prefix("./").and_then(|path| PackPath::root().join(path)).filter(|path| pack.tree.exists(path)) {
+        match word.strip_prefix("./").and_then(|path| PackPath::root().join(path)).filter(|path| pack.tree.exists(path))
+        {
             Some(path) => scope.paths.push(path),
             None => {
                 let chosen = Selection::typed(pack, &[word])?.choose(pack)?;
@@ -138,7 +139,8 @@ impl Scope {
 
     /// Where `path` is in this pack, if it is in it. A shared file stands for the whole pack.
     fn part(&self, path: &Path) -> Option<PackPath> {
-        let inside = path.strip_prefix(self.root.as_ref()?).ok()?.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+        let inside =
+            path.strip_prefix(self.root.as_ref()?).ok()?.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
         let part = PackPath::root().join(&inside).filter(|part| part.is_root() || self.pack.tree.exists(part))?;
         let is_shared = self.pack.skill_containing(&part).is_none() && self.pack.tree.get(&part).is_some();
         Some(if is_shared { PackPath::root() } else { part })

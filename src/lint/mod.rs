@@ -57,15 +57,20 @@ pub fn check(pack: &Pack, profile: &Profile, paths: &[PackPath]) -> Result<Repor
     let is_excluded = |path: &PackPath| !path.is_root() && manifest::matches(&excluded, path, false);
     let around: Vec<_> =
         paths.iter().filter_map(|path| Some(&pack.skills[pack.skill_containing(path)?.0].folder)).collect();
+    // Test fixtures are often broken on purpose, so they are checked only when they are named, or are all there is.
+    let has_others = pack.skills.iter().any(|skill| !skill.is_fixture());
+    let selects = |path: &PackPath, skill: &Skill| {
+        skill.folder.is_within(path) && !(path.is_root() && has_others && skill.is_fixture())
+    };
     let chosen = pack.skills.par_iter().filter(|skill| {
-        (paths.iter().any(|path| skill.folder.is_within(path)) || around.contains(&&skill.folder))
-            && !is_excluded(&skill.entry)
+        (paths.iter().any(|path| selects(path, skill)) || around.contains(&&skill.folder)) && !is_excluded(&skill.entry)
     });
     let skills = chosen.map(|skill| Ok((skill, pack.reach(skill)?))).collect::<Result<_>>()?;
     let parts = &Parts::find(pack);
     let mut plugin_files = plugin_files(parts);
     plugin_files.retain(|(file, _)| paths.iter().any(|path| file.is_within(path)) && !is_excluded(file));
-    let context = Context { pack, profile, skills, parts, plugin_files, is_whole_pack: paths.iter().any(PackPath::is_root) };
+    let context =
+        Context { pack, profile, skills, parts, plugin_files, is_whole_pack: paths.iter().any(PackPath::is_root) };
 
     let mut work: BTreeMap<PackPath, Work> = BTreeMap::new();
     for &(path, role) in &context.plugin_files {

@@ -31,7 +31,13 @@ pub enum Role<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(context: &'a Context, path: &'a PackPath, skills: &'a [&'a Skill], role: Option<Role<'a>>, bytes: &'a [u8]) -> Result<Self> {
+    pub fn new(
+        context: &'a Context,
+        path: &'a PackPath,
+        skills: &'a [&'a Skill],
+        role: Option<Role<'a>>,
+        bytes: &'a [u8],
+    ) -> Result<Self> {
         let file = context.pack.tree.get(path).filter(|_| path.is_markdown());
         let is_binary = file.is_none() && bytes[..bytes.len().min(8000)].contains(&0);
         let decoded = text::decode(if is_binary { &[] } else { bytes });

@@ -54,11 +54,13 @@ fn a_build_keeps_what_is_the_users() {
 }
 
 #[test]
-fn new_makes_a_pack_then_skills_in_it_and_all_pass_strict_lint() {
+fn new_makes_a_pack_then_skills_in_it_and_all_pass_strict_lint_once_described() {
     let s = Sandbox::new();
     s.ok("new kit");
     s.run_in("kit", "new 2048 --description 'Use when: a \"#1\" is {{ near }}'").exits(0).says("skills/2048/SKILL.md");
-    s.ok("new alone --skill");
+    s.ok("new alone --skill --description 'Works alone.'");
+    assert_eq!(s.run("lint kit --strict --format json").exits(1).findings(), ["warning placeholder-description 3:14"]);
+    s.edit("kit/skills/kit/SKILL.md", "Say what kit does", "Sorts logs,");
     assert!(s.ok("lint kit alone --strict --profile upload --format json").findings().is_empty());
     assert_eq!(s.ok("list --from kit --json").json()["skills"][0]["description"], "Use when: a \"#1\" is {{ near }}");
     s.refuses("new kit", 2).says("already exists");

@@ -88,3 +88,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_link_with_the_wrong_number_of_steps_up_is_repaired_when_one_file_fits() {
+    let s = Sandbox::new();
+    s.skill("demo", "[a](../../other/SKILL.md#top) [b](../../../../other/SKILL.md) [c](../../../x/a.md)");
+    s.skill("other", "Body.").write("pack/x/a.md", "").write("pack/skills/x/a.md", "");
+    assert_eq!(s.run("lint pack --fix --format json").exits(1).findings(), ["error link-leaves-pack 5:55"]);
+    assert!(s.read("pack/skills/demo/SKILL.md").contains("[a](../other/SKILL.md#top) [b](../other/SKILL.md) "));
+}

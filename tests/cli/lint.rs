@@ -12,7 +12,7 @@ fn faulty() -> Sandbox {
 }
 
 #[test]
-fn text_shows_excerpts_and_mends() {
+fn text_shows_excerpts_and_fixes() {
     assert_cmd_snapshot!(faulty().command("lint pack"));
 }
 
@@ -58,7 +58,7 @@ fn a_repeated_finding_does_not_bury_the_rest() {
     }
     s.run("lint pack")
         .says("... and 15 more of broken-link")
-        .says("it is in 40 skills")
+        .says("it is in 40 files")
         .says("Checked 40 skills: 40 errors, 1 warning");
     assert_eq!(s.run("lint pack --all").stdout.matches("error[broken-link]").count(), 40);
 }
@@ -108,4 +108,23 @@ fn no_output_shows_a_secret() {
     for flags in ["", "--format json", "--format sarif", "--format github", "--fix --dry-run"] {
         s.run(&format!("lint pack {flags}")).exits(1).says("GitHub token").never_says(&secret[..8]);
     }
+}
+
+#[test]
+fn a_remote_source_is_linted_and_never_fixed() {
+    let s = Sandbox::with_demo();
+    s.skill("bad", "[a](no.md)").commit("pack");
+    let url = s.url("pack");
+    let found = s.run(&format!("lint {url} --format json")).exits(1).json();
+    assert_eq!(found["diagnostics"][0]["path"], "skills/bad/SKILL.md");
+    s.refuses(&format!("lint {url} --fix"), 2).says("clone it");
+    s.refuses("lint ./missing", 2).says("cannot lint ./missing");
+}
+
+#[test]
+fn a_plugin_with_no_skills_is_checked() {
+    let s = Sandbox::new();
+    s.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#).write("kit/commands/go.md", "Go.");
+    s.ok("lint kit").says("Checked 0 skills and 2 plugin files");
+    s.ok("lint kit/commands/go.md");
 }

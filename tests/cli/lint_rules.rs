@@ -6,6 +6,10 @@ use crate::sandbox::{Sandbox, skill};
 
 const ENTRY: &str = "pack/skills/demo/SKILL.md";
 
+const MANIFEST: &str = ".claude-plugin/plugin.json";
+const MARKET: &str = ".claude-plugin/marketplace.json";
+const HOOKS: &str = "hooks/hooks.json";
+
 enum Input {
     /// The whole `SKILL.md`.
     File(&'static str),
@@ -13,9 +17,11 @@ enum Input {
     Fields(&'static str),
     /// The body from line 5, in a pack with a few files to point at.
     Body(&'static str),
+    /// One more file, in a pack that is the plugin `kit` and has the subagent `reviewer` and the script `go.sh`.
+    Plugin(&'static str, &'static str),
     Pack(fn(&Sandbox) -> &Sandbox),
 }
-use Input::{Body, Fields, File, Pack};
+use Input::{Body, Fields, File, Pack, Plugin};
 
 #[rustfmt::skip]
 const CASES: &[(&str, Input, &[&str])] = &[
@@ -93,14 +99,46 @@ const CASES: &[(&str, Input, &[&str])] = &[
     ("", Body("<!-- skillpack-ignore: missing-script -->\n```sh\n\nsh scripts/no.sh\n```\n`<!-- skillpack-ignore: x -->`"), &[]),
     ("", Fields("extra: 1 # skillpack-ignore: unknown-key"), &[]),
     ("", Body("[a](no.md)\n\n<!-- skillpack-ignore-file: broken-link, secret, borken -->"), &["warning unused-suppression 7:42", "warning unused-suppression 7:50"]),
+    ("", Pack(|s| s.edit(ENTRY, "Does demo things.", "'TODO: describe it'")), &["warning placeholder-description 3:14"]),
+    ("", Pack(|s| s.skill("twin", "Body.").edit("pack/skills/twin/SKILL.md", "Does twin", "Does demo")), &["warning duplicate-description 3:14"]),
+    ("", Fields("metadata:\n  internal: true"), &[]),
+    ("spec", Fields("metadata:\n  internal: true"), &["error non-string-metadata 5:3"]),
+    ("", Pack(|s| s.write("pack/test/fixtures/bad/SKILL.md", "Broken on purpose.")), &[]),
+    ("", Pack(|s| s.write("pack/agents/notes.md", "# Not a subagent").write("pack/rules/x.md", "---\n[\n---")), &[]),
+    ("", Plugin("agents/a.md", "---\nname: a\nallowed-tools: Read\n---\nDo."), &["error invalid-part 1:1", "warning misspelt-key 3:1"]),
+    ("", Plugin("agents/a.md", "Shared words."), &["warning invalid-part 1:1"]),
+    ("", Plugin("agents/a.md", "---\nname: a\ndescription: Use when: x\n---\nDo."), &["warning invalid-yaml 3:22"]),
+    ("", Plugin("agents/a.md", "---\nname: a\ndescription: Examples:\n\n<example>\nuser: hi\n</example>\nmodel: opus\n---\nDo."), &["error invalid-yaml 3:1"]),
+    ("", Plugin("agents/a.md", "---\nname: a\ndescription: D.\ntools: [Read\n---\nDo."), &["error invalid-part 5:1"]),
+    ("", Plugin("agents/z.md", "---\nname: reviewer\ndescription: D.\n---\nDo."), &["error duplicate-name 1:1"]),
+    ("", Plugin("commands/c.md", "---\nargument-hint: [a] [b]\n---\nRun ${CLAUDE_PLUGIN_ROOT}/go.sh, not ${CLAUDE_PLUGIN_ROOT}/agents/no.md."), &["warning missing-file 4:38"]),
+    ("", Plugin("commands/c.toml", "description = 'D.'"), &["error invalid-part 1:1"]),
+    ("", Plugin("rules/r.mdc", "---\nglobs: *.ts,*.tsx\nalwaysapply: true\n---\nDo."), &["warning misspelt-key 3:1"]),
+    ("", Plugin("commands/c.md", "The `kit:reviewr` agent, /kit:gone, the kit:reviewer agent, /kit:demo,\nimage kit:latest, /other:x"), &["warning broken-reference 1:6", "warning broken-reference 1:27"]),
+    ("", Plugin(MANIFEST, "{\"name\": \"kit\",\n}"), &["error invalid-manifest 2:1"]),
+    ("", Plugin(MANIFEST, "\u{feff}{\"name\": \"kit\",\r\n\"author\": \"me\",\r\n\"agents\": [\"./agents/reviewer.md\", \"./agents\"],\r\n\"commands\": \"./no\"}"),
+        &["error invalid-manifest 2:11", "error invalid-manifest 3:36", "error invalid-manifest 4:13"]),
+    ("", Plugin(MARKET, "{\"name\": \"m\", \"owner\": {\"name\": \"o\"}, \"plugins\": [{\"name\": \"kit\", \"source\": \"./\",\n\"version\": \"2\",\n\"skills\": [\"./skills/demo/SKILL.md\", \"./skills/demo\"]},\n{\"name\": \"b\", \"source\": \"./no\"}, {\"name\": \"c\", \"source\": {\"source\": \"github\"}}]}"),
+        &["warning version-mismatch 2:12", "error invalid-manifest 3:12", "error invalid-manifest 4:25"]),
+    ("", Plugin(HOOKS, r#"{"Stop": []}"#), &["error invalid-hook 1:1"]),
+    ("", Plugin(HOOKS, "{\"hooks\": {\"stop\": [], \"Stop\": [{\"hooks\": [\n{\"type\": \"command\"},\n{\"type\": \"command\", \"command\": \"${CLAUDE_PLUGIN_ROOT}/go.sh\"},\n{\"type\": \"command\", \"command\": \"sh ${CLAUDE_PLUGIN_ROOT}/go.sh\"}]}]}}"),
+        &["warning invalid-hook 1:20", "warning invalid-hook 2:1", "warning script-not-executable 3:32"]),
+    ("", Plugin(".mcp.json", r#"{"a": {"command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/no.js", "${CLAUDE_PLUGIN_ROOT}/dist/a.js"]}}"#), &["warning missing-script 1:36"]),
+    ("", Body("<!-- skillpack-only: cluade -->\nA\n<!-- skillpack-end -->\n<!-- skillpack-except: codex -->\n\n`<!-- skillpack-end -->`"), &["error invalid-passage 5:22", "error invalid-passage 8:1"]),
+    ("spec", Fields("# skillpack-only: claude-code\n# model: opus\n# skillpack-end"), &[]),
+    ("", Fields("# skillpack-only: claude\n# just words\n# skillpack-end"), &["error invalid-passage 5:1"]),
+    ("codex", Fields("context: fork\ndisable-model-invocation: true"), &["warning ignored-by-agent 4:1"]),
+    ("gemini", Body("Branch: !`git branch`"), &["warning ignored-by-agent 5:11"]),
+    ("codex", Plugin("rules/r.mdc", "Do."), &["warning ignored-by-agent 1:1"]),
+    ("gemini", Plugin("agents/a.md", "---\nname: a\ndescription: D.\ntools: Read\ncolor: red\nmodel: opus\n---\nDo."), &["warning ignored-by-agent 6:1"]),
+    ("claude", Body("It costs $1.50, or \\$2 or $20.\n`awk '{s+=$2}'`\nReview file $1."), &["warning replaced-by-argument 5:10", "warning replaced-by-argument 6:11"]),
+    ("claude", Body("Write `a !` or `b`, and `vec!` or !`date`."), &["warning run-by-accident 5:10"]),
+    ("", Body("It costs $1.50. Write `a !` or `b`."), &[]),
 ];
 
 fn many_descriptions(s: &Sandbox) -> &Sandbox {
     (0..31).fold(s, |s, n| {
-        s.write(
-            &format!("pack/s{n}/SKILL.md"),
-            format!("---\nname: s{n}\ndescription: {}\n---\nBody.", "d".repeat(400)),
-        )
+        s.write(&format!("pack/s{n}/SKILL.md"), format!("---\nname: s{n}\ndescription: {n:0400}d\n---\nBody."))
     })
 }
 
@@ -110,6 +148,10 @@ fn findings(profile: &str, input: &Input) -> Vec<String> {
     match input {
         File(text) => s.write(ENTRY, text),
         Fields(fields) => s.write(ENTRY, format!("---\nname: demo\ndescription: D.\n{fields}\n---\nBody.\n")),
+        Plugin(path, text) => {
+            s.write(&format!("pack/{MANIFEST}"), r#"{"name": "kit", "version": "1.0.0"}"#).write("pack/go.sh", "");
+            s.write("pack/agents/reviewer.md", skill("reviewer", "Review.")).write(&format!("pack/{path}"), text)
+        }
         Pack(fill) => fill(&s),
         Body(body) => {
             s.skill("demo", body).skill("other", "`tools/only.py`").write("pack/skills/other/tools/only.py", "");

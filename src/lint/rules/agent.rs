@@ -59,7 +59,8 @@ pub fn check_role(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
     let profile = subject.context.profile;
     let (Role::Part(part), false) = (role, profile.title.is_empty()) else { return };
     let Some(reads) = profile.parts.get(&part.kind) else {
-        let finding = IGNORED_BY_AGENT.on_file(format!("no {} can be installed for {}", part.kind.noun(), profile.title));
+        let finding =
+            IGNORED_BY_AGENT.on_file(format!("no {} can be installed for {}", part.kind.noun(), profile.title));
         return found.push(finding.help("put what it says in a skill, which every agent reads"));
     };
     let head = Head::parse(&subject.text);
@@ -90,18 +91,23 @@ fn check_expansions(subject: &Subject, body: usize, takes_arguments: bool, found
     for at in memchr::memchr_iter(b'$', &text.as_bytes()[body..]).map(|at| body + at) {
         let rest = &text[at + 1..];
         // Nobody passes ten arguments, so only one digit is at risk.
-        if !rest.starts_with(|c: char| c.is_ascii_digit()) || rest[1..].starts_with(|c: char| c.is_alphanumeric() || c == '_') {
+        if !rest.starts_with(|c: char| c.is_ascii_digit())
+            || rest[1..].starts_with(|c: char| c.is_alphanumeric() || c == '_')
+        {
             continue;
         }
         let (before, after) = references::surroundings(text, at..at + 2);
-        let is_price = after.strip_prefix(['.', ',']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-        let is_meant = !is_price && !before.contains("awk ") && (takes_arguments || !is_literal(subject, at, before, after));
+        let is_price =
+            after.strip_prefix(['.', ',']).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        let is_meant =
+            !is_price && !before.contains("awk ") && (takes_arguments || !is_literal(subject, at, before, after));
         if !is_meant && !before.ends_with('\\') {
             let message = format!("`{}` is replaced by an argument when the user gives one", &text[at..at + 2]);
             found.push(REPLACED_BY_ARGUMENT.at(at..at + 2, message));
         }
     }
-    let spans = subject.page.into_iter().flat_map(|page| &page.code).filter(|span| !text[(*span).clone()].contains('\n'));
+    let spans =
+        subject.page.into_iter().flat_map(|page| &page.code).filter(|span| !text[(*span).clone()].contains('\n'));
     for span in spans {
         let bang = text[span.clone()].find(" !`").map(|at| span.start + at + 1);
         if let Some(at) = bang.filter(|at| text[at + 2..].find('`').is_some_and(|length| length > 0)) {

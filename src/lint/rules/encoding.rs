@@ -48,7 +48,7 @@ pub fn check(subject: &Subject, found: &mut Vec<Finding>) {
         Encoding::Utf16Le | Encoding::Utf16Be => Some(NOT_UTF8.on_file(message()).fix(Fix::SaveAsUtf8)),
         // Which legacy encoding it is can only be guessed, so there is no fix.
         Encoding::Legacy => {
-            let first = subject.text.char_indices().find(|(_, c)| !c.is_ascii());
+            let first = subject.text.char_indices().find(|&(_, c)| c == char::REPLACEMENT_CHARACTER);
             first.map(|(at, c)| NOT_UTF8.at(at..at + c.len_utf8(), message()))
         }
     });

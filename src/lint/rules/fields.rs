@@ -3,8 +3,8 @@
 use super::{Finding, Level, Rule, Subject, syntax};
 use crate::lint::Fix;
 use crate::pack::frontmatter::{self, Field, Frontmatter, Head};
-use crate::pack::yaml::Value;
 use crate::pack::text::{self, Span};
+use crate::pack::yaml::Value;
 use crate::pack::{Pack, PackPath, Result, repair};
 
 pub static INVALID_DESCRIPTION: Rule = Rule {

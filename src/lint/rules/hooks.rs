@@ -40,7 +40,8 @@ pub fn check_hook_file(subject: &Subject, plugin: &Plugin, found: &mut Vec<Findi
         let finding = INVALID_HOOK.on_file("the events are not in an object called `hooks`");
         return file.report("/hooks", finding, found);
     }
-    let mut ignored = |at: &str, message: String| file.report(at, INVALID_HOOK.on_file(message).at_most(Level::Warning), found);
+    let mut ignored =
+        |at: &str, message: String| file.report(at, INVALID_HOOK.on_file(message).at_most(Level::Warning), found);
     for (at, groups) in file.members("/hooks") {
         let event = at.rsplit('/').next().unwrap_or_default();
         if !EVENTS.contains(&event) {

@@ -31,7 +31,8 @@ impl<'a> JsonFile<'a> {
                 let (start, line) = text::lines(text).nth(error.line().saturating_sub(1)).unwrap_or((text.len(), ""));
                 let column = (0..error.column()).rfind(|&at| line.is_char_boundary(at)).unwrap_or(0);
                 let cause = error.to_string();
-                let message = format!("this is not valid JSON: {}", cause.split(" at line ").next().unwrap_or_default());
+                let message =
+                    format!("this is not valid JSON: {}", cause.split(" at line ").next().unwrap_or_default());
                 let finding = rule.at(start + column..start + line.len(), message);
                 found.push(finding.help("JSON has double quotes, no comments and no comma after the last item"));
             }
@@ -71,8 +72,12 @@ impl<'a> JsonFile<'a> {
     pub fn members(&self, pointer: &str) -> Vec<(String, &Value)> {
         let escaped = |key: &str| key.replace('~', "~0").replace('/', "~1");
         match self.get(pointer) {
-            Some(Value::Array(items)) => items.iter().enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)).collect(),
-            Some(Value::Object(map)) => map.iter().map(|(key, item)| (format!("{pointer}/{}", escaped(key)), item)).collect(),
+            Some(Value::Array(items)) => {
+                items.iter().enumerate().map(|(index, item)| (format!("{pointer}/{index}"), item)).collect()
+            }
+            Some(Value::Object(map)) => {
+                map.iter().map(|(key, item)| (format!("{pointer}/{}", escaped(key)), item)).collect()
+            }
             _ => Vec::new(),
         }
     }

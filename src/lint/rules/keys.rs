@@ -34,7 +34,9 @@ pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
         if CLIENT_KEYS.contains(&key) {
             let message = format!("`{key}` is read by some clients, and is not in the specification");
             found.extend(subject.context.profile.spec_only.then(|| UNKNOWN_KEY.at(span, message).help("remove it")));
-        } else if let Some(known) = meant(key, SPEC_KEYS.iter().chain(CLIENT_KEYS)).filter(|known| block.get(known).is_none()) {
+        } else if let Some(known) =
+            meant(key, SPEC_KEYS.iter().chain(CLIENT_KEYS)).filter(|known| block.get(known).is_none())
+        {
             found.push(
                 MISSPELT_KEY
                     .at(span, format!("`{key}` is not read; did you mean `{known}`?"))

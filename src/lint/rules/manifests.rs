@@ -129,7 +129,9 @@ fn path_fault(subject: &Subject, root: &PackPath, key: &str, written: &str) -> O
     };
     let is_file = tree.get(&path).is_some();
     match key {
-        _ if !path.is_root() && !tree.exists(&path) => Some(fault("does not exist").help("correct the path, or remove it")),
+        _ if !path.is_root() && !tree.exists(&path) => {
+            Some(fault("does not exist").help("correct the path, or remove it"))
+        }
         "skills" if is_file => {
             let folder = written.rsplit_once('/').map_or(".", |(folder, _)| folder);
             Some(fault("is a file, and `skills` names folders").help(format!("write `{folder}`")))

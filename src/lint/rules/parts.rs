@@ -31,7 +31,11 @@ pub fn check(subject: &Subject, part: &Part, found: &mut Vec<Finding>) {
         Err(fault) => {
             let (at, line) = text::lines(text).nth(fault.line - 1).unwrap_or((text.len(), ""));
             let finding = INVALID_PART.at(at..at + line.len(), &fault.reason);
-            return found.push(if part.suffix == ".toml" { finding.help("write valid TOML, with a `prompt`") } else { finding });
+            return found.push(if part.suffix == ".toml" {
+                finding.help("write valid TOML, with a `prompt`")
+            } else {
+                finding
+            });
         }
     };
     let warn = |finding: Finding| finding.at_most(Level::Warning);
@@ -52,9 +56,15 @@ pub fn check(subject: &Subject, part: &Part, found: &mut Vec<Finding>) {
         for key in required.iter().filter(|key| document.text_of(key).is_none()) {
             let span = block.get(key).map_or(block.fences.open.clone(), |field| field.key_span.clone());
             let finding = INVALID_PART.at(span, format!("this subagent has no `{key}`"));
-            found.push(if *key == "name" { warn(finding.help(format!("write `name: {}`", name::slug(part.name())))) } else { finding });
+            found.push(if *key == "name" {
+                warn(finding.help(format!("write `name: {}`", name::slug(part.name()))))
+            } else {
+                finding
+            });
         }
-        if let Some(field) = block.get("tools").filter(|field| matches!(field.value, Ok(Value::Number | Value::Bool(_)))) {
+        if let Some(field) =
+            block.get("tools").filter(|field| matches!(field.value, Ok(Value::Number | Value::Bool(_))))
+        {
             let finding = INVALID_PART.at(field.value_span.clone(), "`tools` is not a list of tools");
             found.push(finding.help("write them with commas, as in `tools: Read, Grep`"));
         }

@@ -25,7 +25,8 @@ pub fn check_names(subject: &Subject, found: &mut Vec<Finding>) {
         return;
     }
     let broken = references::qualified(text).filter_map(|reference| {
-        let namesakes = || (0..plugins.len()).filter(|&at| plugins[at].is_declared && plugins[at].name == reference.plugin);
+        let namesakes =
+            || (0..plugins.len()).filter(|&at| plugins[at].is_declared && plugins[at].name == reference.plugin);
         let is_broken = namesakes().next().is_some()
             && is_meant_as_one(text, &reference)
             && !namesakes().any(|plugin| has(context, plugin, reference.name));
@@ -39,17 +40,23 @@ pub fn check_names(subject: &Subject, found: &mut Vec<Finding>) {
 
 fn is_meant_as_one(text: &str, reference: &Qualified) -> bool {
     let (before, after) = references::surroundings(text, reference.span.clone());
-    let is_typed = before.strip_suffix('/').is_some_and(|rest| rest.is_empty() || rest.ends_with([' ', '`', '"', '(', '*']));
+    let is_typed =
+        before.strip_suffix('/').is_some_and(|rest| rest.is_empty() || rest.ends_with([' ', '`', '"', '(', '*']));
     let is_apart = before.ends_with([' ', '`', '"', '\'', '*', '(', '=']) && !after.starts_with(['/', '=', '@']);
     let line = format!("{before} {after}").to_lowercase();
     let is_pattern = reference.name.ends_with(['-', '_']) || after.starts_with(['{', '<', '$', '[']);
-    let is_sample = ["name", "command", "agent", "skill", "foo", "xxx"].iter().any(|word| reference.name.ends_with(word));
+    let is_sample =
+        ["name", "command", "agent", "skill", "foo", "xxx"].iter().any(|word| reference.name.ends_with(word));
     !is_pattern && !is_sample && (is_typed || (is_apart && (line.contains("agent") || line.contains("skill"))))
 }
 
 fn names<'a>(context: &'a Context, plugin: usize) -> impl Iterator<Item = &'a str> {
     let root = &context.parts.plugins[plugin].root;
-    let skills = context.pack.skills.iter().filter(move |skill| skill.copies.iter().chain([&skill.folder]).any(|at| at.is_within(root)));
+    let skills = context
+        .pack
+        .skills
+        .iter()
+        .filter(move |skill| skill.copies.iter().chain([&skill.folder]).any(|at| at.is_within(root)));
     skills.map(|skill| skill.name.as_str()).chain(context.parts.of_plugin(plugin).iter().map(Part::name))
 }
 

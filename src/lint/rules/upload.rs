@@ -23,7 +23,8 @@ pub fn check_fields(block: &Frontmatter, found: &mut Vec<Finding>) {
 pub fn check_size(pack: &Pack, skill: &Skill, files: &[&PackPath], found: &mut Located) {
     let bytes = files.iter().map(|path| pack.tree.files[*path].size).sum();
     found.extend(
-        upload::size_fault(files.len(), bytes).map(|fault| (skill.entry.clone(), UPLOAD_REJECTED.on_file(fault))),
+        upload::size_fault(upload::file_count(files.iter().copied()), bytes)
+            .map(|fault| (skill.entry.clone(), UPLOAD_REJECTED.on_file(fault))),
     );
     for &path in files.iter().filter(|path| path.file_name() == SKILL_FILE && ***path != skill.entry) {
         let finding = UPLOAD_REJECTED.on_file("an upload may hold only one SKILL.md");

@@ -37,7 +37,8 @@ impl Parts {
         let mut roots = BTreeMap::from([(PackPath::root(), Declaration::default())]);
         for path in pack.tree.files.keys().filter(|path| path.ends_with(".json")) {
             if let Some(root) = root_of(pack, path, MARKETPLACE_FILE) {
-                for (folder, entry) in json::read(pack, path).iter().flat_map(|value| json::local_plugins(&root, value)) {
+                for (folder, entry) in json::read(pack, path).iter().flat_map(|value| json::local_plugins(&root, value))
+                {
                     if folder.is_root() || pack.tree.is_folder(&folder) {
                         roots.entry(folder).or_default().entries.push((path.clone(), entry.clone()));
                     }
@@ -123,8 +124,10 @@ fn parts_at<'a>(pack: &'a Pack, kind: Kind, place: &'a PackPath, plugin: usize) 
     files.filter_map(move |(path, file)| {
         let inside = path.below(place).filter(|inside| !inside.is_empty()).unwrap_or(path.file_name());
         let (stem, suffix) = suffixes.iter().find_map(|suffix| Some((inside.strip_suffix(suffix)?, *suffix)))?;
-        let is_page = ["README.md", "AGENTS.md", "CLAUDE.md"].iter().any(|name| path.file_name().eq_ignore_ascii_case(name));
-        let is_in_skill = pack.skill_containing(path).is_some_and(|(index, _)| !place.is_within(&pack.skills[index].folder));
+        let is_page =
+            ["README.md", "AGENTS.md", "CLAUDE.md"].iter().any(|name| path.file_name().eq_ignore_ascii_case(name));
+        let is_in_skill =
+            pack.skill_containing(path).is_some_and(|(index, _)| !place.is_within(&pack.skills[index].folder));
         let is_hidden = inside.split('/').any(|name| name.starts_with(['.', '_']));
         (!is_page && !is_in_skill && !is_hidden).then(|| Part {
             kind,

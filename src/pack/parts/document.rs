@@ -40,7 +40,9 @@ impl Document {
         for _ in 0..3 {
             let block = match Head::parse(&text) {
                 Head::Missing => return Ok(Self { text, fields: Vec::new(), body: 0 }),
-                Head::Unclosed { fence } => return Err(fault(&text, fence.start, "no `---` line closes the frontmatter")),
+                Head::Unclosed { fence } => {
+                    return Err(fault(&text, fence.start, "no `---` line closes the frontmatter"));
+                }
                 Head::Block(block) => block,
             };
             let edits = repairs(&text, &block)?;

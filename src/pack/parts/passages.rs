@@ -28,11 +28,13 @@ pub fn find(text: &str) -> (Vec<Passage<'_>>, Vec<(Span, &'static str)>) {
     let (page, body) = (Page::parse(text), Fences::find(text).map_or(0, |fences| fences.body));
     let mut open: Option<(Passage, Span)> = None;
     for (at, line) in text::lines(text) {
-        let Some((mark, before, after)) = MARKS.iter().find_map(|mark| line.split_once(mark).map(|(a, b)| (*mark, a, b)))
+        let Some((mark, before, after)) =
+            MARKS.iter().find_map(|mark| line.split_once(mark).map(|(a, b)| (*mark, a, b)))
         else {
             continue;
         };
-        let (span, next, is_frontmatter) = (at..at + line.len(), text::after_line_end(text, at + line.len()), at < body);
+        let (span, next, is_frontmatter) =
+            (at..at + line.len(), text::after_line_end(text, at + line.len()), at < body);
         let (opener, closer) = if is_frontmatter { ("#", "") } else { ("<!--", "-->") };
         if !before.trim_end().ends_with(opener) || page.is_in_code(at + before.len()) {
             continue;

@@ -23,8 +23,11 @@ const WRITING_TOOLS: &[&str] = &["Write", "Edit", "MultiEdit", "NotebookEdit"];
 pub fn render(pack: &Pack, brought: &Brought, target: &Target, slot: Slot, site: &Site) -> Result<RenderedFiles> {
     let Slot::Parts(kind) = slot else { return plugin_files(pack, brought, site) };
     let mut wanted = brought.items().filter(|(part, _)| part.kind == kind).peekable();
-    let Some(form) = target.parts.of(kind).filter(|_| wanted.peek().is_some()) else { return Ok(RenderedFiles::default()) };
-    let templates = Templates::new(&form.files).with_context(|| format!("the target `{}` has a bad template", target.name))?;
+    let Some(form) = target.parts.of(kind).filter(|_| wanted.peek().is_some()) else {
+        return Ok(RenderedFiles::default());
+    };
+    let templates =
+        Templates::new(&form.files).with_context(|| format!("the target `{}` has a bad template", target.name))?;
     let mut converter = Converter { target, form, templates, files: RenderedFiles::default(), lost: BTreeMap::new() };
     for (part, name) in wanted {
         let bytes = part.file.read()?;
@@ -57,7 +60,8 @@ fn plugin_files(pack: &Pack, brought: &Brought, site: &Site) -> Result<RenderedF
             edits.retain(|edit| decoded.text[edit.span.clone()].starts_with('$'));
             edits.extend(brought.name_edits(Some(*plugin), &decoded.text));
             if !edits.is_empty() && decoded.encoding != Encoding::Legacy {
-                let file = File::in_memory(decoded.encoding.encode(&text::apply(&decoded.text, edits)), file.executable);
+                let file =
+                    File::in_memory(decoded.encoding.encode(&text::apply(&decoded.text, edits)), file.executable);
                 item = Item::File { file, source: None };
             }
         }
@@ -107,7 +111,8 @@ impl Converter<'_> {
     }
 
     fn context(&mut self, part: &Part, name: &str, document: &Document, own_fields: &[String]) -> Json {
-        let is_replaced = |key: &str| own_fields.iter().flat_map(|yaml| yaml.lines()).any(|line| line.split(':').next() == Some(key));
+        let is_replaced =
+            |key: &str| own_fields.iter().flat_map(|yaml| yaml.lines()).any(|line| line.split(':').next() == Some(key));
         let is_read = |key: &str| self.form.reads.iter().any(|known| known == key);
         let has_model = document.text_of("model").is_some_and(|model| model != "inherit");
         let mut lost = Vec::new();
@@ -121,17 +126,25 @@ impl Converter<'_> {
             names.iter().any(is_listed) && !denied.contains(&names[0])
         };
         let names = &self.target.parts.tools;
-        let allowed = tools.clone().or_else(|| (!denied.is_empty()).then(|| names.keys().map(String::as_str).collect()));
+        let allowed =
+            tools.clone().or_else(|| (!denied.is_empty()).then(|| names.keys().map(String::as_str).collect()));
         let mapped = allowed.map(|allowed| {
-            allowed.into_iter().filter(|tool| !denied.contains(tool)).filter_map(|tool| names.get(tool)).collect::<BTreeSet<_>>()
+            allowed
+                .into_iter()
+                .filter(|tool| !denied.contains(tool))
+                .filter_map(|tool| names.get(tool))
+                .collect::<BTreeSet<_>>()
         });
         if tools.is_some() && !is_read("tools") && !is_replaced("tools") {
-            lost.push("its list of tools is not enforced, beyond being read-only where it names none that writes".to_owned());
+            lost.push(
+                "its list of tools is not enforced, beyond being read-only where it names none that writes".to_owned(),
+            );
         } else if !names.is_empty() && tools.iter().flatten().any(|tool| !names.contains_key(*tool)) {
             lost.push("tools that have no counterpart there are left out".to_owned());
         }
         let globs = document.globs();
-        let is_on_request = globs.is_empty() && part.suffix == ".mdc" && document.get("alwaysApply") != Some(&Value::Bool(true));
+        let is_on_request =
+            globs.is_empty() && part.suffix == ".mdc" && document.get("alwaysApply") != Some(&Value::Bool(true));
         if is_on_request {
             lost.push("it always applies, though it was written to be chosen by its description".to_owned());
         }
@@ -192,7 +205,10 @@ fn description(document: &Document, name: &str) -> String {
 fn without_code_keys(yaml: &str) -> String {
     let fields = crate::pack::frontmatter::split_fields(yaml, 0..yaml.len());
     let is_unsafe = |key: &str| KEYS_THAT_RUN_CODE.contains(&key) || key == "mcp_servers";
-    text::apply(yaml, fields.into_iter().filter(|field| is_unsafe(&field.key)).map(|field| Edit::new(field.lines, "")).collect())
+    text::apply(
+        yaml,
+        fields.into_iter().filter(|field| is_unsafe(&field.key)).map(|field| Edit::new(field.lines, "")).collect(),
+    )
 }
 
 fn set_toml_fields(text: &str, yaml: &str) -> Result<String> {

@@ -80,6 +80,9 @@ impl Forms {
 
     /// The names of templates, to be replaced by their text.
     pub(in crate::render) fn templates(&mut self) -> impl Iterator<Item = &mut String> {
-        [&mut self.agents, &mut self.commands, &mut self.rules].into_iter().flatten().flat_map(|form| form.files.values_mut())
+        [&mut self.agents, &mut self.commands, &mut self.rules]
+            .into_iter()
+            .flatten()
+            .flat_map(|form| form.files.values_mut())
     }
 }

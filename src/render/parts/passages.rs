@@ -39,7 +39,9 @@ pub fn resolve(text: &str, readers: &[&Target]) -> Resolved {
             let names = passage.agents.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
             let whom = if passage.is_except { "not" } else { "only" };
             let end = text::line_end(text);
-            format!("(The next passage is {whom} for these agents: {names}.){end}{end}{inner}{end}(End of that passage.){end}")
+            format!(
+                "(The next passage is {whom} for these agents: {names}.){end}{end}{inner}{end}(End of that passage.){end}"
+            )
         };
         edits.push(Edit::new(passage.whole, kept));
     }
@@ -48,7 +50,8 @@ pub fn resolve(text: &str, readers: &[&Target]) -> Resolved {
 
 /// `None` when the folder is for whichever agent reads it.
 fn is_for(passage: &Passage, reader: &Target) -> Option<bool> {
-    let is_called = |name: &str| [&reader.name].into_iter().chain(&reader.aliases).any(|own| own.eq_ignore_ascii_case(name));
+    let is_called =
+        |name: &str| [&reader.name].into_iter().chain(&reader.aliases).any(|own| own.eq_ignore_ascii_case(name));
     let is_named = passage.agents.iter().any(|(name, _)| is_called(name));
     (is_named || !reader.any_agent).then_some(is_named != passage.is_except)
 }

@@ -44,7 +44,13 @@ pub fn build_plugin(pack: &Pack, selection: &Selection, layout: Layout, readers:
 }
 
 /// Makes one plugin, in a folder named after the pack, of these skills and of what the pack's root holds besides.
-pub(super) fn compile(pack: &Pack, parts: &Parts, chosen: &[Chosen], layout: Layout, readers: &[&Target]) -> Result<RenderedFiles> {
+pub(super) fn compile(
+    pack: &Pack,
+    parts: &Parts,
+    chosen: &[Chosen],
+    layout: Layout,
+    readers: &[&Target],
+) -> Result<RenderedFiles> {
     let options = Options { layout, targets: readers, hide_payload_skills: false, use_home: false };
     let mut skills = render::render(pack, chosen, &options)?;
     tailor(&mut skills, readers, &Site::default(), &Brought::default())?;
@@ -53,8 +59,12 @@ pub(super) fn compile(pack: &Pack, parts: &Parts, chosen: &[Chosen], layout: Lay
     files.items.extend(skills.items.into_iter().map(|(path, item)| (folder.child(&path), item)));
 
     let fields = descriptive_fields(pack, &name::slug(pack.name()));
-    let listed: Vec<_> = skills.listed.iter().map(|(name, description)| json!({ "name": name, "description": description })).collect();
-    let readme = template::render(README, &json!({ "name": fields["name"], "description": fields["description"], "skills": listed }))?;
+    let listed: Vec<_> =
+        skills.listed.iter().map(|(name, description)| json!({ "name": name, "description": description })).collect();
+    let readme = template::render(
+        README,
+        &json!({ "name": fields["name"], "description": fields["description"], "skills": listed }),
+    )?;
     files.items.entry(PackPath::root().child("README.md")).or_insert(Item::generated(readme));
     let mut manifest = fields;
     manifest["version"] = version(pack, &files.items, &PackPath::root())?.into();
@@ -73,7 +83,8 @@ pub(super) fn compile(pack: &Pack, parts: &Parts, chosen: &[Chosen], layout: Lay
 fn root_files(pack: &Pack, parts: &Parts, readers: &[&Target]) -> Result<RenderedFiles> {
     let (root, plugin) = (PackPath::root(), &parts.plugins[0]);
     let is_notice = |path: &&PackPath| {
-        !path.contains('/') && ["licen", "notice", "copying", "readme.md"].iter().any(|start| path.to_lowercase().starts_with(start))
+        !path.contains('/')
+            && ["licen", "notice", "copying", "readme.md"].iter().any(|start| path.to_lowercase().starts_with(start))
     };
     let mut wanted: Vec<_> = pack.tree.files.keys().filter(is_notice).collect();
     let users = plugin.hooks.iter().chain(&plugin.servers).chain(parts.of_plugin(0).iter().map(|part| &part.path));
@@ -89,13 +100,20 @@ fn root_files(pack: &Pack, parts: &Parts, readers: &[&Target]) -> Result<Rendere
     wanted.extend(parts.of_plugin(0).iter().filter(|part| part.kind == Kind::Rules).map(|part| &part.path));
     // A skill is compiled, unless it is the whole repository.
     wanted.retain(|path| !path.is_within("skills"));
-    let mut files = RenderedFiles { items: wanted.into_iter().map(|path| (path.clone(), copy(pack, path))).collect(), ..RenderedFiles::default() };
+    let mut files = RenderedFiles {
+        items: wanted.into_iter().map(|path| (path.clone(), copy(pack, path))).collect(),
+        ..RenderedFiles::default()
+    };
 
     let brought = Brought::of_root(pack)?;
     files.warnings.extend(brought.warnings.iter().cloned());
-    for (reader, kind) in readers.first().into_iter().flat_map(|reader| [(reader, Kind::Agents), (reader, Kind::Commands)]) {
+    for (reader, kind) in
+        readers.first().into_iter().flat_map(|reader| [(reader, Kind::Agents), (reader, Kind::Commands)])
+    {
         let converted = super::render(pack, &brought, reader, Slot::Parts(kind), &Site::default())?;
-        files.items.extend(converted.items.into_iter().map(|(path, item)| (root.child(kind.word()).child(&path), item)));
+        files
+            .items
+            .extend(converted.items.into_iter().map(|(path, item)| (root.child(kind.word()).child(&path), item)));
         files.warnings.extend(converted.warnings);
         files.notes.extend(converted.notes);
     }
@@ -113,16 +131,20 @@ pub(super) fn add_marketplace(pack: &Pack, files: &mut RenderedFiles, folders: &
     }
     let mut entries = Vec::new();
     for folder in folders {
-        let manifest = files.items.get(&folder.child(PLUGIN_FILE)).and_then(Item::file).map(|file| file.read()).transpose()?;
-        let manifest: Value = serde_json::from_str(&text::decode(&manifest.unwrap_or_default()).text).unwrap_or_default();
-        let mut entry = json!({ "name": manifest["name"].as_str().unwrap_or(folder.file_name()), "source": format!("./{folder}") });
+        let manifest =
+            files.items.get(&folder.child(PLUGIN_FILE)).and_then(Item::file).map(|file| file.read()).transpose()?;
+        let manifest: Value =
+            serde_json::from_str(&text::decode(&manifest.unwrap_or_default()).text).unwrap_or_default();
+        let mut entry =
+            json!({ "name": manifest["name"].as_str().unwrap_or(folder.file_name()), "source": format!("./{folder}") });
         if let Some(description) = manifest["description"].as_str() {
             entry["description"] = description.into();
         }
         entries.push(entry);
     }
     let fields = descriptive_fields(pack, &name);
-    let marketplace = json!({ "name": name, "description": fields["description"], "owner": fields["author"], "plugins": entries });
+    let marketplace =
+        json!({ "name": name, "description": fields["description"], "owner": fields["author"], "plugins": entries });
     files.items.insert(PackPath::root().child(MARKETPLACE_FILE), json_item(&marketplace)?);
     Ok(())
 }
@@ -131,7 +153,8 @@ pub(super) fn add_marketplace(pack: &Pack, files: &mut RenderedFiles, folders: &
 pub(super) fn is_reserved(name: &str) -> bool {
     let joined = name.replace('-', "");
     let poses_as = |maker: &str| {
-        let starts = ["marketplace", "plugins", "director"].iter().any(|word| joined.starts_with(&format!("{maker}{word}")));
+        let starts =
+            ["marketplace", "plugins", "director"].iter().any(|word| joined.starts_with(&format!("{maker}{word}")));
         starts || joined.contains(&format!("official{maker}")) || joined.contains(&format!("{maker}official"))
     };
     RESERVED.contains(&name) || poses_as("anthropic") || poses_as("claude")

@@ -44,26 +44,41 @@ pub fn rebuild(pack: &Pack, parts: &Parts, selection: &Selection, readers: &[&Ta
     let source = pack.tree.get(MARKETPLACE_FILE).map(|_| read(pack, MARKETPLACE_FILE)).transpose()?;
     let entries = source.as_ref().map(|value| json::local_plugins(&PackPath::root(), value)).unwrap_or_default();
     for plugin in plugins.iter().map(|&index| &parts.plugins[index]) {
-        let own: Vec<_> = entries.iter().filter(|(folder, _)| *folder == plugin.root).map(|(_, entry)| *entry).collect();
+        let own: Vec<_> =
+            entries.iter().filter(|(folder, _)| *folder == plugin.root).map(|(_, entry)| *entry).collect();
         fit_manifest(pack, plugin, &own, is_whole, &mut files)?;
     }
     let marketplace = source.clone().map(|value| fit_marketplace(parts, &plugins, value, is_whole, &files));
 
     // A plugin at the root moves into a folder, as a compiled one does.
-    let top = if parts.plugins[0].is_declared { PackPath::root().child(&name::slug(&parts.plugins[0].name)) } else { PackPath::root() };
+    let top = if parts.plugins[0].is_declared {
+        PackPath::root().child(&name::slug(&parts.plugins[0].name))
+    } else {
+        PackPath::root()
+    };
     let moved = |path: &PackPath| if path.is_root() { top.clone() } else { top.child(path) };
     if let Some(value) = marketplace.as_ref().filter(|value| Some(*value) != source.as_ref()) {
         files.items.insert(PackPath::root().child(MARKETPLACE_FILE), json_item(value)?);
     }
     files.items = files.items.into_iter().map(|(path, item)| (moved(&path), item)).collect();
-    let loose: Vec<_> = skills.iter().filter(|skill| !plugins.contains(&parts.plugin_of(&skill.folder)) && skill.copies.is_empty() && !skill.is_internal()).collect();
+    let loose: Vec<_> = skills
+        .iter()
+        .filter(|skill| {
+            !plugins.contains(&parts.plugin_of(&skill.folder)) && skill.copies.is_empty() && !skill.is_internal()
+        })
+        .collect();
     match marketplace {
         Some(value) => {
             if let Some(name) = value["name"].as_str().filter(|name| plugin::is_reserved(&name::slug(name))) {
-                files.warnings.push(format!("Claude Code adds a marketplace called `{name}` only from Anthropic's own repositories"));
+                files.warnings.push(format!(
+                    "Claude Code adds a marketplace called `{name}` only from Anthropic's own repositories"
+                ));
             }
             if let Some(first) = loose.first() {
-                files.notes.push(format!("the marketplace lists no plugin that holds {}, so it is copied and will not load", first.folder));
+                files.notes.push(format!(
+                    "the marketplace lists no plugin that holds {}, so it is copied and will not load",
+                    first.folder
+                ));
             }
             if !top.is_root() {
                 files.items.insert(PackPath::root().child(MARKETPLACE_FILE), json_item(&with_sources(value, moved))?);
@@ -85,7 +100,9 @@ pub fn rebuild(pack: &Pack, parts: &Parts, selection: &Selection, readers: &[&Ta
 }
 
 fn read(pack: &Pack, path: &str) -> Result<Value> {
-    json::read(pack, path).filter(Value::is_object).with_context(|| format!("{path} is not a JSON object; `skillpack lint` shows where"))
+    json::read(pack, path)
+        .filter(Value::is_object)
+        .with_context(|| format!("{path} is not a JSON object; `skillpack lint` shows where"))
 }
 
 /// These skills, and no others that they link to.
@@ -94,7 +111,13 @@ fn alone<'a>(skills: impl Iterator<Item = &'a Skill>) -> Selection {
     Selection { no_deps: only.clone(), only, ..Selection::default() }
 }
 
-fn fit_skills(pack: &Pack, parts: &Parts, skills: &[&Skill], readers: &[&Target], files: &mut RenderedFiles) -> Result<()> {
+fn fit_skills(
+    pack: &Pack,
+    parts: &Parts,
+    skills: &[&Skill],
+    readers: &[&Target],
+    files: &mut RenderedFiles,
+) -> Result<()> {
     let generator = template::Generator::new(readers, Per::Skill)?;
     let mut own = RenderedFiles::default();
     for skill in skills {
@@ -109,7 +132,8 @@ fn fit_skills(pack: &Pack, parts: &Parts, skills: &[&Skill], readers: &[&Target]
         if plugin.is_declared && needs_compiling(pack, skill, &plugin.root)? {
             let options = Options { layout: Layout::Flat, targets: &[], hide_payload_skills: false, use_home: false };
             let rendered = render::render(pack, &alone([*skill].into_iter()).choose(pack)?, &options)?;
-            let inside = rendered.items.into_iter().filter_map(|(path, item)| Some((path.below(&skill.name)?.to_owned(), item)));
+            let inside =
+                rendered.items.into_iter().filter_map(|(path, item)| Some((path.below(&skill.name)?.to_owned(), item)));
             files.items.extend(inside.map(|(path, item)| (skill.folder.child(&path), item)));
         } else if let Some(repaired) = loaded.text.as_ref().filter(|_| skill.entry.file_name() == SKILL_FILE) {
             files.items.insert(skill.entry.clone(), Item::generated(repaired.as_str()));
@@ -134,7 +158,8 @@ fn needs_compiling(pack: &Pack, skill: &Skill, root: &PackPath) -> Result<bool> 
         for mention in file.page()?.mentions.iter().filter(|mention| !mention.is_guess) {
             let Some(target) = pack.resolve(skill, page, mention).path() else { continue };
             let leads_from = |folder: &PackPath| folder.join(&mention.path).as_ref() == Some(&target);
-            let is_found = target.is_within(root) && (mention.path.starts_with('/') || leads_from(&page.parent()) || leads_from(&skill.folder));
+            let is_found = target.is_within(root)
+                && (mention.path.starts_with('/') || leads_from(&page.parent()) || leads_from(&skill.folder));
             if !is_found && pack.tree.get(&target).is_some() && pack.skill_containing(&target).is_none() {
                 return Ok(true);
             }
@@ -154,7 +179,9 @@ fn fit_parts(parts: &Parts, readers: &[&Target], files: &mut RenderedFiles) -> R
                 repaired.push(&part.path);
             }
             Ok(_) => {}
-            Err(fault) => files.warnings.push(format!("{}:{}: {}; it is copied as it is", part.path, fault.line, fault.reason)),
+            Err(fault) => {
+                files.warnings.push(format!("{}:{}: {}; it is copied as it is", part.path, fault.line, fault.reason))
+            }
         }
         own.items.insert(part.path.clone(), item);
     }
@@ -169,7 +196,13 @@ fn fit_parts(parts: &Parts, readers: &[&Target], files: &mut RenderedFiles) -> R
 }
 
 /// Keeps every field of the plugin's manifest, and adds a version where nothing gives one. `entries` are the marketplace's.
-fn fit_manifest(pack: &Pack, plugin: &Plugin, entries: &[&Value], is_whole: bool, files: &mut RenderedFiles) -> Result<()> {
+fn fit_manifest(
+    pack: &Pack,
+    plugin: &Plugin,
+    entries: &[&Value],
+    is_whole: bool,
+    files: &mut RenderedFiles,
+) -> Result<()> {
     let path = plugin.root.child(PLUGIN_FILE);
     let source = pack.tree.get(&path).map(|_| read(pack, &path)).transpose()?;
     let mut manifest = match &source {
@@ -196,7 +229,13 @@ fn fit_manifest(pack: &Pack, plugin: &Plugin, entries: &[&Value], is_whole: bool
 }
 
 /// With `--skill`, the marketplace lists only what was built.
-fn fit_marketplace(parts: &Parts, plugins: &BTreeSet<usize>, mut value: Value, is_whole: bool, files: &RenderedFiles) -> Value {
+fn fit_marketplace(
+    parts: &Parts,
+    plugins: &BTreeSet<usize>,
+    mut value: Value,
+    is_whole: bool,
+    files: &RenderedFiles,
+) -> Value {
     if !is_whole {
         let kept = json::local_plugins(&PackPath::root(), &value).into_iter().filter_map(|(folder, entry)| {
             let (mut entry, index) = (entry.clone(), parts.plugin_of(&folder));
@@ -219,7 +258,9 @@ fn drop_absent_skills(fields: &mut Value, root: &PackPath, files: &RenderedFiles
 fn with_sources(mut marketplace: Value, moved: impl Fn(&PackPath) -> PackPath) -> Value {
     let before = marketplace.clone();
     for entry in marketplace["plugins"].as_array_mut().into_iter().flatten() {
-        if let Some(folder) = entry["source"].as_str().and_then(|source| json::source_folder(&PackPath::root(), &before, source)) {
+        if let Some(folder) =
+            entry["source"].as_str().and_then(|source| json::source_folder(&PackPath::root(), &before, source))
+        {
             entry["source"] = format!("./{}", moved(&folder)).into();
         }
     }

@@ -21,13 +21,17 @@ pub fn paths_in(pack: &Pack, root: &PackPath, from: &PackPath, text: &str) -> Ve
     let mut paths = rooted_paths(pack, root, text);
     let page = if from.is_markdown() { Page::parse(text) } else { Page::default() };
     for mention in page.mentions.iter().filter(|mention| !mention.is_guess && !mention.path.starts_with('/')) {
-        let (mut span, is_file) = (mention.span.clone(), |path: &PackPath| pack.tree.get(path).is_some() && path.is_within(root));
+        let (mut span, is_file) =
+            (mention.span.clone(), |path: &PackPath| pack.tree.get(path).is_some() && path.is_within(root));
         let base = text[..span.start].strip_suffix("{baseDir}/").filter(|_| mention.has_base);
         let is_relative = !mention.has_base && (mention.kind == MentionKind::Link || mention.path.starts_with("../"));
         let beside = from.parent().join(&mention.path).filter(|_| is_relative);
         // From the root of a repository, `scripts/build.sh` is as likely to be the user's.
         let is_plugins = |path: &PackPath| {
-            base.is_some() || (!mention.has_base && mention.path.contains('/') && (!root.is_root() || pack.skill_containing(path).is_some()))
+            base.is_some()
+                || (!mention.has_base
+                    && mention.path.contains('/')
+                    && (!root.is_root() || pack.skill_containing(path).is_some()))
         };
         span.start = base.map_or(span.start, str::len);
         let target = beside.filter(is_file).or_else(|| root.join(&mention.path).filter(is_file).filter(is_plugins));
@@ -49,7 +53,8 @@ fn rooted_paths(pack: &Pack, root: &PackPath, text: &str) -> Vec<(Span, PackPath
             _ => is_sample = true,
         }
     }
-    let is_in_command = |(span, _): &(Span, _)| text[..span.start].ends_with(['"', '=']) || text[..span.start].ends_with("cd ");
+    let is_in_command =
+        |(span, _): &(Span, _)| text[..span.start].ends_with(['"', '=']) || text[..span.start].ends_with("cd ");
     if !is_sample && (!paths.is_empty() || bare.iter().any(is_in_command)) {
         paths.extend(bare);
     }
@@ -96,9 +101,13 @@ pub fn needed_for<'a>(pack: &'a Pack, parts: &Parts, plugin: usize, target: &Pac
     let root = &parts.plugins[plugin].root;
     let top = |path: &'a PackPath| path.below(root).unwrap_or(path).split('/').next().unwrap_or_default();
     let folder = match pack.tree.files.get_key_value(target) {
-        Some((path, file)) if !file.executable && !path.has_extension(&["py", "sh", "js", "mjs", "ts", "rb"]) => return vec![path],
+        Some((path, file)) if !file.executable && !path.has_extension(&["py", "sh", "js", "mjs", "ts", "rb"]) => {
+            return vec![path];
+        }
         Some((path, _)) if path.parent() == *root => return vec![path],
-        Some((path, _)) => pack.skill_containing(path).map_or_else(|| root.child(top(path)), |(index, _)| pack.skills[index].folder.clone()),
+        Some((path, _)) => pack
+            .skill_containing(path)
+            .map_or_else(|| root.child(top(path)), |(index, _)| pack.skills[index].folder.clone()),
         None => target.clone(),
     };
     let is_used = |path: &&'a PackPath| folder != *root || !(top(path).starts_with('.') || UNUSED.contains(&top(path)));
@@ -118,7 +127,9 @@ impl Brought {
     pub(super) fn copy_of(&self, plugin: usize, path: &PackPath) -> PackPath {
         let plugin = &self.parts.plugins[plugin];
         let folder = PackPath::root().child(&name::slug(&plugin.name));
-        path.below(&plugin.root).filter(|inside| !inside.is_empty()).map_or(folder.clone(), |inside| folder.child(inside))
+        path.below(&plugin.root)
+            .filter(|inside| !inside.is_empty())
+            .map_or(folder.clone(), |inside| folder.child(inside))
     }
 
     pub(super) fn path_edits(&self, pack: &Pack, plugin: usize, from: &PackPath, text: &str, site: &Site) -> Vec<Edit> {
@@ -139,15 +150,24 @@ impl Brought {
     pub(super) fn name_edits(&self, plugin: Option<usize>, text: &str) -> Vec<Edit> {
         let renamed = |span: Span| Some(Edit::new(span.clone(), self.renamed.get(&text[span])?));
         let mut edits: Vec<_> = qualified(text).filter_map(|reference| renamed(reference.span)).collect();
-        let moved: Vec<_> = self.items().filter(|(part, name)| Some(part.plugin) == plugin && part.name() != *name).collect();
+        let moved: Vec<_> =
+            self.items().filter(|(part, name)| Some(part.plugin) == plugin && part.name() != *name).collect();
         for (at, word) in words(if moved.is_empty() { "" } else { text }) {
             let (before, after) = (&text[..at], &text[at + word.len()..]);
             let is_call = |kind| match kind {
-                Kind::Agents => before.ends_with(['`', '"', '*']) && after.starts_with(['`', '"', '*']) || after.starts_with(" agent") || after.starts_with(" subagent") || before.ends_with("agent: ") || before.ends_with("_type: "),
+                Kind::Agents => {
+                    before.ends_with(['`', '"', '*']) && after.starts_with(['`', '"', '*'])
+                        || after.starts_with(" agent")
+                        || after.starts_with(" subagent")
+                        || before.ends_with("agent: ")
+                        || before.ends_with("_type: ")
+                }
                 Kind::Commands => before.ends_with("`/") || before.ends_with(" /") || before.ends_with("\n/"),
                 Kind::Rules => false,
             };
-            let meant = moved.iter().find(|(part, _)| part.name() == word && is_call(part.kind) && !after.starts_with([':', '/']));
+            let meant = moved
+                .iter()
+                .find(|(part, _)| part.name() == word && is_call(part.kind) && !after.starts_with([':', '/']));
             edits.extend(meant.map(|(_, name)| Edit::new(at..at + word.len(), *name)));
         }
         edits

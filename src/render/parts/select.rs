@@ -34,7 +34,13 @@ pub struct Brought {
 
 impl Brought {
     /// `with` applies to the plugins of the chosen skills, or to every plugin when `is_everything`.
-    pub fn new(pack: &Pack, chosen: &[Chosen], with: &BTreeSet<Kind>, is_everything: bool, is_flat: bool) -> Result<Self> {
+    pub fn new(
+        pack: &Pack,
+        chosen: &[Chosen],
+        with: &BTreeSet<Kind>,
+        is_everything: bool,
+        is_flat: bool,
+    ) -> Result<Self> {
         let mut brought = Self { parts: Parts::find(pack), is_flat, ..Self::default() };
         let parts = &brought.parts;
         let mut in_scope: BTreeSet<_> = chosen.iter().map(|one| parts.plugin_of(&one.skill.folder)).collect();
@@ -178,7 +184,9 @@ impl<'a> Finder<'a> {
         for reference in qualified(text) {
             if let Some(other) = self.parts.plugins.iter().position(|other| other.name == reference.plugin) {
                 let is_typed = text[..reference.span.start].ends_with('/');
-                found.extend(self.agents(other).get(reference.name.rsplit(':').next().unwrap_or_default()).filter(|_| !is_typed));
+                found.extend(
+                    self.agents(other).get(reference.name.rsplit(':').next().unwrap_or_default()).filter(|_| !is_typed),
+                );
             }
         }
         let agents = self.agents(plugin);
@@ -187,12 +195,19 @@ impl<'a> Finder<'a> {
             let (before, after) = surroundings(text, at..at + word.len());
             let is_quoted = before.ends_with(['`', '"', '\'', '*', '@']) && !after.starts_with(['/', '.']);
             let [before, after] = [before, after].map(str::to_lowercase);
-            let is_beside = after.trim_start_matches(['`', '"', '*', ' ']).trim_start_matches("sub").trim_start_matches('-').starts_with("agent")
-                || ["agent", "agents/", "subagent_type"].iter().any(|cue| before.trim_end_matches(['`', '"', '*', ' ', ':', '=']).ends_with(cue));
+            let is_beside = after
+                .trim_start_matches(['`', '"', '*', ' '])
+                .trim_start_matches("sub")
+                .trim_start_matches('-')
+                .starts_with("agent")
+                || ["agent", "agents/", "subagent_type"]
+                    .iter()
+                    .any(|cue| before.trim_end_matches(['`', '"', '*', ' ', ':', '=']).ends_with(cue));
             let speaks_of_agent = before.contains("agent") || after.contains("agent");
             // A plain word, or the name of a skill, needs more evidence than `security-reviewer` does.
             let is_telling = word.contains(['-', '_']) && !pack.skills.iter().any(|skill| skill.name == word);
-            let is_named = is_beside || (is_telling && (is_quoted || speaks_of_agent)) || (is_quoted && speaks_of_agent);
+            let is_named =
+                is_beside || (is_telling && (is_quoted || speaks_of_agent)) || (is_quoted && speaks_of_agent);
             found.extend(is_named.then_some(index));
         }
         found
@@ -201,12 +216,17 @@ impl<'a> Finder<'a> {
 
 fn left_out(parts: &Parts, in_scope: &BTreeSet<usize>, seen: &BTreeSet<usize>) -> Vec<String> {
     let mut counts = BTreeMap::new();
-    for (_, part) in parts.items.iter().enumerate().filter(|(index, part)| !seen.contains(index) && in_scope.contains(&part.plugin)) {
+    for (_, part) in
+        parts.items.iter().enumerate().filter(|(index, part)| !seen.contains(index) && in_scope.contains(&part.plugin))
+    {
         *counts.entry(part.kind).or_insert(0) += 1;
     }
     let mut notes = Vec::new();
     if !counts.is_empty() {
-        let what: Vec<_> = counts.iter().map(|(kind, &count)| format!("{count} {}{}", kind.noun(), if count == 1 { "" } else { "s" })).collect();
+        let what: Vec<_> = counts
+            .iter()
+            .map(|(kind, &count)| format!("{count} {}{}", kind.noun(), if count == 1 { "" } else { "s" }))
+            .collect();
         let flag: Vec<_> = counts.keys().map(|kind| kind.word()).collect();
         notes.push(format!("left out: {}; `--with {}` installs them", what.join(", "), flag.join(",")));
     }
@@ -216,7 +236,10 @@ fn left_out(parts: &Parts, in_scope: &BTreeSet<usize>, seen: &BTreeSet<usize>) -
         files.first().map(|first| format!("{what} ({first}{more})"))
     };
     let hooks = listed("hooks", plugins().flat_map(|plugin| &plugin.hooks).collect());
-    let code: Vec<_> = hooks.into_iter().chain(listed("MCP servers", plugins().flat_map(|plugin| &plugin.servers).collect())).collect();
+    let code: Vec<_> = hooks
+        .into_iter()
+        .chain(listed("MCP servers", plugins().flat_map(|plugin| &plugin.servers).collect()))
+        .collect();
     if !code.is_empty() {
         notes.push(format!(
             "left out, because they run code: {}. To get them, add the pack with your agent's own plugin command; \

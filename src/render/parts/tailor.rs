@@ -29,7 +29,8 @@ static CUES: LazyLock<AhoCorasick> = LazyLock::new(|| {
 pub fn tailor(files: &mut RenderedFiles, readers: &[&Target], site: &Site, brought: &Brought) -> Result<bool> {
     let pass = Pass { files, readers, site, brought };
     let pages = files.items.par_iter().filter(|(path, _)| path.is_markdown());
-    let changes = pages.filter_map(|(path, item)| pass.page(path, item.file()?).transpose()).collect::<Result<Vec<_>>>()?;
+    let changes =
+        pages.filter_map(|(path, item)| pass.page(path, item.file()?).transpose()).collect::<Result<Vec<_>>>()?;
     if let Some(first) = changes.iter().find(|change| change.is_mixed) {
         let titles: Vec<_> = readers.iter().map(|reader| reader.title.as_str()).collect();
         files.notes.push(format!(
@@ -42,7 +43,10 @@ pub fn tailor(files: &mut RenderedFiles, readers: &[&Target], site: &Site, broug
     let mut has_changed = false;
     for change in changes {
         if change.has_faults {
-            files.warnings.push(format!("{}: a `skillpack-only` passage is malformed; `skillpack lint` shows where", change.path));
+            files.warnings.push(format!(
+                "{}: a `skillpack-only` passage is malformed; `skillpack lint` shows where",
+                change.path
+            ));
         }
         if let Some(file) = change.file {
             files.items.insert(change.path, Item::File { file, source: None });
@@ -78,7 +82,8 @@ impl Pass<'_> {
         }
         let resolved = passages::resolve(&decoded.text, self.readers);
         let text = resolved.fields.iter().fold(resolved.text, |text, yaml| passages::set_fields(&text, yaml));
-        let skill = self.brought.skills.iter().find(|(_, name)| *name == path.top()).filter(|_| !self.brought.names.is_empty());
+        let skill =
+            self.brought.skills.iter().find(|(_, name)| *name == path.top()).filter(|_| !self.brought.names.is_empty());
         let mut edits = self.brought.name_edits(skill.map(|(folder, _)| self.brought.parts.plugin_of(folder)), &text);
         edits.extend(self.root_edits(path, &text));
         edits.extend(self.variable_edits(path, &text));
@@ -111,7 +116,8 @@ impl Pass<'_> {
                 Some(rest) => self.exists(&home, rest),
                 None => before.ends_with(['"', '=']) || before.ends_with("cd "),
             };
-            let folder = if before.ends_with("](") { home.seen_from(&path.parent()) } else { format!("{skills}/{home}") };
+            let folder =
+                if before.ends_with("](") { home.seen_from(&path.parent()) } else { format!("{skills}/{home}") };
             edits.extend(is_used.then(|| Edit::new(span, folder)));
         }
         if path.below(&home) != Some(SKILL_FILE) {
@@ -119,10 +125,12 @@ impl Pass<'_> {
         }
         let head = Head::parse(text);
         let body = head.block().map_or(0, |block| block.fences.body);
-        let in_commands = uses(PROJECT_DIR).filter(|(span, _, after)| span.start >= body && after.starts_with(['/', '"']));
+        let in_commands =
+            uses(PROJECT_DIR).filter(|(span, _, after)| span.start >= body && after.starts_with(['/', '"']));
         edits.extend(in_commands.map(|(span, ..)| Edit::new(span, ".")));
         // A skill that declares no arguments and says the word many times is about writing skills.
-        let declares = head.block().is_some_and(|block| block.get("argument-hint").or(block.get("arguments")).is_some());
+        let declares =
+            head.block().is_some_and(|block| block.get("argument-hint").or(block.get("arguments")).is_some());
         if declares || uses(ARGUMENTS).count() <= 2 {
             let whole = uses(ARGUMENTS).filter(|(span, _, after)| span.start >= body && !after.starts_with(['[', '_']));
             edits.extend(whole.map(|(span, ..)| Edit::new(span, ARGUMENTS_IN_WORDS)));
@@ -133,7 +141,9 @@ impl Pass<'_> {
     /// Whether the path at the start of `rest`, or its folder, is installed.
     fn exists(&self, home: &PackPath, rest: &str) -> bool {
         let word = rest.split(|c: char| !c.is_alphanumeric() && !"_-./@+".contains(c)).next().unwrap_or_default();
-        let Some(path) = home.join(if word.ends_with("..") { word } else { word.trim_end_matches('.') }) else { return false };
+        let Some(path) = home.join(if word.ends_with("..") { word } else { word.trim_end_matches('.') }) else {
+            return false;
+        };
         let items = &self.files.items;
         let is_folder = |folder: &PackPath| crate::pack::tree::below(items, folder).next().is_some();
         items.contains_key(&path) || is_folder(&path) || (path.parent() != *home && is_folder(&path.parent()))
