@@ -1,0 +1,136 @@
+"""Turns a PyTorch extension's sources into Python functions on CPU tensors."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.machinery
+import importlib.util
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from unittest import mock
+
+from amdkernel.emulator import cache, native, torch_support
+from amdkernel.emulator.build import Options, StrPath, build, missing_symbol
+from amdkernel.emulator.errors import CannotRun, KernelFault, not_modelled
+from amdkernel.text import read_text
+from amdkernel.toolchain.extension import Extension, Function, registered_operators
+
+_NEEDS_GPU_BUILD = re.compile(r"not (?:compiled|linked) with|'(?:CUDA|HIP)' backend|ATen_cuda|pinned|NVIDIA driver")
+_loaded: dict[Path, Extension] = {}
+
+
+def build_extension(
+    sources: Sequence[StrPath],
+    *,
+    arch: str = "gfx942",
+    wave_size: int | None = None,
+    include_dirs: Sequence[StrPath] = (),
+    defines: Sequence[str] = (),
+) -> Extension:
+    """Build and load an extension, whose PYBIND11_MODULE or TORCH_LIBRARY then takes CPU tensors."""
+    linked = build(sources, Options.of(arch, wave_size, include_dirs, defines, is_extension=True))
+    if linked.binary not in _loaded:
+        with native.toolchain_errors():
+            torch_support.install_allocator()
+        before = registered_operators()
+        wrap = functools.partial(_with_faults, linked.files)
+        module = _import(linked.binary, wrap)
+        _loaded[linked.binary] = Extension(module, sorted(registered_operators() - before), linked.files, wrap)
+    return _loaded[linked.binary]
+
+
+def load_extension(
+    source: StrPath | Sequence[StrPath],
+    *,
+    arch: str = "gfx942",
+    wave_size: int | None = None,
+    include_dirs: Sequence[StrPath] = (),
+    defines: Sequence[str] = (),
+) -> Function:
+    """Build one source or several, and return the `run` that they export."""
+    sources = [source] if isinstance(source, (str, os.PathLike)) else source
+    extension = build_extension(sources, arch=arch, wave_size=wave_size, include_dirs=include_dirs, defines=defines)
+    return extension.entry_point()
+
+
+def _import(binary: Path, wrap: Callable[[Function], Function]) -> ModuleType | None:
+    try:
+        ctypes.CDLL(str(binary))
+    except OSError as error:
+        if missing := re.search(r"undefined symbol: (\S+)", str(error)):
+            raise missing_symbol(missing[1]) from None
+        raise CannotRun(f"the built kernel cannot be loaded into this Python: {error}") from None
+    initialiser = re.search(rb"\0PyInit_(\w+)\0", binary.read_bytes())
+    if not initialiser:
+        return None
+    name = f"emulated_{binary.parent.name}.{initialiser[1].decode()}"  # pybind11 keeps one module for a name
+    loader = importlib.machinery.ExtensionFileLoader(name, str(binary))
+    module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, loader, origin=str(binary)))
+    loader.exec_module(module)
+    for attribute, value in list(vars(module).items()):
+        if callable(value) and not isinstance(value, type):
+            setattr(module, attribute, wrap(value))
+    return module
+
+
+def _with_faults(files: Sequence[Path], function: Function) -> Function:
+    def call(*arguments: Any, **named: Any) -> Any:
+        try:
+            with native.calling([*arguments, *named.values()]):
+                return function(*arguments, **named)
+        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+            raise _host_error(str(error).partition("\nInvoked with")[0].strip(), files) from None
+
+    return call
+
+
+def _host_error(message: str, files: Sequence[Path]) -> Exception:
+    """Host code may also call PyTorch's own operators, of which the CPU has fewer than a GPU."""
+    operator = re.search(r"\"(\w+)\" not implemented for", message)
+    is_pytorchs = operator and not any(f'"{operator[1]}"' in read_text(path) for path in files)
+    if is_pytorchs or _NEEDS_GPU_BUILD.search(message):
+        return not_modelled(f"what the host code asks of PyTorch ({message.splitlines()[0]})")
+    if re.search("not enough memory|bad_alloc", message):
+        return CannotRun(f"{message}; use a smaller shape")
+    return KernelFault(message)
+
+
+@contextmanager
+def cpp_extensions(arch: str) -> Iterator[None]:
+    """Inside, `load` and `load_inline` of torch.utils.cpp_extension build for the emulator."""
+    from torch.utils import cpp_extension
+
+    def load(name: str, sources: Any, extra_cflags: Any = None, extra_cuda_cflags: Any = None, extra_ldflags: Any = None, extra_include_paths: Any = None, *_: Any, **__: Any) -> Any:
+        flags = shlex.join(shlex.split(" ".join([*(extra_cflags or ()), *(extra_cuda_cflags or ())])))
+        words = shlex.split(re.sub(r"(^| )(-[DI]) ", r"\1\2", flags))
+        defines, folders = ([word[2:] for word in words if word.startswith(flag)] for flag in ("-D", "-I"))
+        paths = [sources] if isinstance(sources, (str, os.PathLike)) else sources
+        folders += extra_include_paths or ()
+        return build_extension(paths, arch=arch, include_dirs=folders, defines=list(dict.fromkeys(defines))).module
+
+    def load_inline(name: str, cpp_sources: Any, cuda_sources: Any = None, *, functions: Any = None, **options: Any) -> Any:
+        host, device = ("\n".join([text] if isinstance(text, str) else text or ()) for text in (cpp_sources, cuda_sources))
+        if functions:
+            names = [functions] if isinstance(functions, str) else functions
+            exports = "".join(f'm.def("{function}", torch::wrap_pybind_function({function}));' for function in names)
+            host += f"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ {exports} }}\n"
+        texts = {"main.cpp": f"#include <torch/extension.h>\n{host}"}
+        if device:
+            texts["hip.hip"] = f"#include <torch/types.h>\n#include <hip/hip_runtime.h>\n{device}"
+
+        def write(folder: Path) -> None:
+            for file, text in texts.items():
+                (folder / file).write_text(text, encoding="utf-8")
+
+        folder = cache.cached("inline", texts, write)
+        return load(name, [folder / file for file in texts], **options)
+
+    with mock.patch.multiple(cpp_extension, load=load, load_inline=load_inline):
+        yield
