@@ -22,7 +22,9 @@ StrPath = str | os.PathLike[str]
 
 # Macros that change HIP's or PyTorch's headers, and so belong before the precompiled ones.
 _HEADER_SETTING = re.compile(r"_*(?:HIP|CUDA)_(?:NO|ENABLE|DISABLE|FP8)\w+|NDEBUG|_GLIBCXX\w+")
-_DEVICE_CODE = re.compile(r"__global__|__device__|__constant__|<<<|hipLaunch|#\s*include\s*[\"<](?!torch|ATen|c10|pybind)[^>\"]*[./]")
+_DEVICE_CODE = re.compile(
+    r"__global__|__device__|__constant__|<<<|hipLaunch|#\s*include\s*[\"<](?!torch|ATen|c10|pybind)[^>\"]*[./]"
+)
 _OUR_PART_OF_TORCH = re.compile(r"\b(?:at|c10)::(?:cuda|hip)\b|\bCUDA(?:Stream|Guard)\b|/headers-\w+/")
 
 
@@ -50,7 +52,9 @@ class Options:
             raise CannotRun(f"a wave has 32 or 64 lanes, not {wave_size}")
         if wave_size == 32 and target.wave_size == 64:  # CDNA has no such mode
             target = next(other for other in hardware.TARGETS.values() if other.wave_size == 32)
-        flags = [f"-I{Path(folder).absolute()}" for folder in include_dirs] + [f"-D{name}" for name in defines]
+        flags = [f"-I{Path(folder).absolute()}" for folder in include_dirs] + [
+            f"-D{name}" for name in defines
+        ]
         return cls(target, wave_size or target.wave_size, tuple(flags), is_extension)
 
 
@@ -67,7 +71,10 @@ def build(sources: Sequence[StrPath], options: Options) -> Linked:
         compiler = find_compiler()
         units = [_Unit(path, compiler, options).compile() for path in paths]
         binary = _link([unit / "host.o" for unit in units], compiler, options)
-        toolchain = [*_system_folders(compiler), *(torch_support.include_dirs() if options.is_extension else ())]
+        toolchain = [
+            *_system_folders(compiler),
+            *(torch_support.include_dirs() if options.is_extension else ()),
+        ]
         prefixes = tuple(f"{os.path.normpath(folder)}/" for folder in [*toolchain, native.SOURCES])
         headers = (os.path.normpath(path) for unit in units for path in cache.inputs(unit))
         own = [Path(header) for header in headers if not header.startswith(prefixes)]
@@ -77,8 +84,17 @@ def build(sources: Sequence[StrPath], options: Options) -> Linked:
 @functools.cache
 def _system_folders(compiler: Compiler) -> list[str]:
     """Where the compiler looks for headers by itself."""
-    command = [*compiler.hip_command(hardware.TUNED_TARGETS[0]), "--cuda-host-only", "-nogpuinc", "-E", "-v", os.devnull]
-    listed = processes.run_tool(command).stderr.partition("<...> search starts here:")[2].partition("End of")[0]
+    command = [
+        *compiler.hip_command(hardware.TUNED_TARGETS[0]),
+        "--cuda-host-only",
+        "-nogpuinc",
+        "-E",
+        "-v",
+        os.devnull,
+    ]
+    listed = (
+        processes.run_tool(command).stderr.partition("<...> search starts here:")[2].partition("End of")[0]
+    )
     return [*map(str.strip, listed.strip().splitlines()), str(compiler.rocm / "include")]
 
 
@@ -103,7 +119,9 @@ class _Unit:
         # A copy under the original's name, because clang reads only UTF-8 and PyTorch renames CUDA's API.
         text = torch_support.with_hip_names(self.text) if self.options.is_extension else self.text
         source = folder / "source.hip"
-        source.write_text(f"#line 1 {json.dumps(str(self.path), ensure_ascii=False)}\n{text}", encoding="utf-8")
+        source.write_text(
+            f"#line 1 {json.dumps(str(self.path), ensure_ascii=False)}\n{text}", encoding="utf-8"
+        )
         host = ["-O0" if self.options.is_extension else "-O2", "-fvisibility=hidden"]
         if _DEVICE_CODE.search(self.text):
             (folder / "program").write_bytes(translate(self._device_pass(source)))
@@ -118,10 +136,28 @@ class _Unit:
         target, ir = self.options.target, source.with_name("device.ll")
         wave = ["-mwavefrontsize64"] if self.options.wave_size != target.wave_size else []
         hooks = ["-include", str(native.SOURCES / "device_hooks.h")]
-        self._run(source, ["--cuda-device-only", *wave], [*hooks, "-gline-tables-only", "-S", "-emit-llvm"], ir)
+        self._run(
+            source, ["--cuda-device-only", *wave], [*hooks, "-gline-tables-only", "-S", "-emit-llvm"], ir
+        )
         # Only the back end knows whether the target has each instruction, and enough LDS.
-        code = [str(self.compiler.path), "--target=amdgcn-amd-amdhsa", f"-mcpu={target.name}", *wave, "-nogpulib"]
-        code += ["-O3", "-Xclang", "-disable-llvm-passes", "-fno-crash-diagnostics", "-w", "-c", str(ir), "-o", os.devnull]
+        code = [
+            str(self.compiler.path),
+            "--target=amdgcn-amd-amdhsa",
+            f"-mcpu={target.name}",
+            *wave,
+            "-nogpulib",
+        ]
+        code += [
+            "-O3",
+            "-Xclang",
+            "-disable-llvm-passes",
+            "-fno-crash-diagnostics",
+            "-w",
+            "-c",
+            str(ir),
+            "-o",
+            os.devnull,
+        ]
         if not (generated := self.compiler.build(code, target.name)).ok:
             raise failed_build("\n".join([generated.log, *generated.notes]))
         return Module(read_text(ir), target.name, self.options.wave_size)
@@ -130,7 +166,7 @@ class _Unit:
         command = [*self.command, *side]
         own = [*self.options.flags, "-iquote", str(self.path.parent), str(source)]
         precompiled = self._precompiled(command) if self._uses_torch() else []
-        files = ["-MD", "-MF", str(output.with_suffix(".d")), "-o", str(output)]
+        files = _output_flags(output)
         done = self.compiler.build([*command, *precompiled, *own, *mode, *files], self.options.target.name)
         if done.ok:
             return
@@ -144,27 +180,54 @@ class _Unit:
 
     def _uses_torch(self) -> bool:
         """Directly, or perhaps through a header of its own."""
-        folders = [self.path.parent, *(Path(flag[2:]) for flag in self.options.flags if flag.startswith("-I"))]
+        folders = [
+            self.path.parent,
+            *(Path(flag[2:]) for flag in self.options.flags if flag.startswith("-I")),
+        ]
         return self.options.is_extension and torch_support.is_included(self.text, folders, set())
 
     def _precompiled(self, command: list[str]) -> list[str]:
         """PyTorch's headers take many times longer to compile than a kernel does."""
         early = re.findall(r"(?m)^\s*#\s*define\s+(\w+)[ \t]*(\w*)", self.text.partition("#include")[0])
         settings = [*self.options.flags, *(f"-D{name}={value}" for name, value in early)]
-        command = command + [flag for flag in settings if _HEADER_SETTING.fullmatch(flag[2:].partition("=")[0])]
+        command = command + [
+            flag for flag in settings if _HEADER_SETTING.fullmatch(flag[2:].partition("=")[0])
+        ]
         if "--cuda-host-only" in command:  # the same for every target
-            command = [f"--offload-arch={hardware.TUNED_TARGETS[0]}" if "offload-arch" in word else word for word in command]
+            command = [
+                f"--offload-arch={hardware.TUNED_TARGETS[0]}" if "offload-arch" in word else word
+                for word in command
+            ]
 
         def precompile(folder: Path) -> list[Path]:
-            mode = ["-fpch-instantiate-templates", "-S", "-Xclang", "-emit-pch", "-MD", "-MF", str(folder / "torch.d")]
+            mode = ["-fpch-instantiate-templates", "-S", "-Xclang", "-emit-pch"]
             header = str(torch_support.headers() / "torch_prelude.h")
-            done = self.compiler.build([*command, header, *mode, "-o", str(folder / "torch.pch")], self.options.target.name)
+            done = self.compiler.build(
+                [*command, header, *mode, *_output_flags(folder / "torch.pch")], self.options.target.name
+            )
             if not done.ok:
-                raise CannotRun(f"{self.compiler.version} cannot compile PyTorch's headers:\n{excerpt(done.log)}")
+                raise CannotRun(
+                    f"{self.compiler.version} cannot compile PyTorch's headers:\n{excerpt(done.log)}"
+                )
             return cache.dependencies(folder / "torch.d")
 
         folder = cache.cached("precompiled", (command, self.compiler.version), precompile)
         return ["-Xclang", "-include-pch", "-Xclang", str(folder / "torch.pch")]
+
+
+def _output_flags(output: Path) -> list[str]:
+    """With a list of the files read beside the output. For a device pass the driver ignores -MF."""
+    return [
+        "-MD",
+        "-MF",
+        os.devnull,
+        "-Xclang",
+        "-dependency-file",
+        "-Xclang",
+        str(output.with_suffix(".d")),
+        "-o",
+        str(output),
+    ]
 
 
 def _link(objects: Sequence[Path], compiler: Compiler, options: Options) -> Path:
@@ -177,7 +240,14 @@ def _link(objects: Sequence[Path], compiler: Compiler, options: Options) -> Path
 
     def link(folder: Path) -> None:
         (folder / "product.cpp").write_text(product, encoding="utf-8")
-        command = [str(compiler.path), "-fPIC", "-pthread", f"-I{native.SOURCES}", folder / "product.cpp", *inputs]
+        command = [
+            str(compiler.path),
+            "-fPIC",
+            "-pthread",
+            f"-I{native.SOURCES}",
+            folder / "product.cpp",
+            *inputs,
+        ]
         done = processes.run_tool([*command, "-o", folder / "binary"], {**os.environ, "LC_ALL": "C"})
         if missing := re.search(r"undefined (?:reference to|symbol:) `?([^'\n]+)", done.stderr):
             raise missing_symbol(missing[1])
@@ -192,12 +262,21 @@ def _link(objects: Sequence[Path], compiler: Compiler, options: Options) -> Path
 def missing_symbol(name: str) -> CannotRun:
     if re.match(r"_*(?:hip|roc|nccl|miopen)|_ZNK?(?:2at|3c10)|(?:at|c10)::", name):
         return not_modelled(f"the library function {name}")
-    return CannotRun(f"nothing defines {name}. Add the source that has it (--source); the emulator links no libraries")
+    return CannotRun(
+        f"nothing defines {name}. Add the source that has it (--source); the emulator links no libraries"
+    )
 
 
 def _hip_runtime(compiler: Compiler, options: Options) -> Path:
     names = ["hip_runtime.cpp", *["torch_overrides.cpp"] * options.is_extension]
-    flags = ["-std=c++17", "-O1", "-fPIC", "-w", "-D__HIP_PLATFORM_AMD__", f"-idirafter{compiler.rocm / 'include'}"]
+    flags = [
+        "-std=c++17",
+        "-O1",
+        "-fPIC",
+        "-w",
+        "-D__HIP_PLATFORM_AMD__",
+        f"-idirafter{compiler.rocm / 'include'}",
+    ]
     flags += ["-DEMULATOR_IN_PYTHON", "-fvisibility=hidden"] * options.is_extension
 
     def compile_all(folder: Path) -> list[Path]:
@@ -211,6 +290,11 @@ def _hip_runtime(compiler: Compiler, options: Options) -> Path:
 
 def _product_definition(options: Options) -> str:
     target, product = options.target, hardware.typical_product(options.target.name)
-    fields = [f'"AMD {product.name} (emulated)"', f'"{target.name}{target.features}"', target.name[3:-2], target.name[-2]]
+    fields = [
+        f'"AMD {product.name} (emulated)"',
+        f'"{target.name}{target.features}"',
+        target.name[3:-2],
+        target.name[-2],
+    ]
     fields += map(str, (options.wave_size, product.compute_units, target.lds_bytes, product.clock_mhz * 1000))
     return f'#include "api.h"\nconst EmulatorProduct emulator_product = {{{", ".join(fields)}, {product.memory_gib << 30}}};\n'

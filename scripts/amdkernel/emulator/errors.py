@@ -58,7 +58,9 @@ def failed_build(log: str) -> EmulatorError:
     """Blames the source only for a compiler's own complaint about it."""
     error = first_error(log)
     if header := _LIBRARY_HEADER.search(error):
-        hint = "Set CK_PATH to a checkout of Composable Kernel." if header[1].startswith("ck") else SET_UP_HINT
+        hint = (
+            "Set CK_PATH to a checkout of Composable Kernel." if header[1].startswith("ck") else SET_UP_HINT
+        )
         return CannotRun(f"this machine lacks the header {header[1]}. {hint}")
     if not error or re.search("No space left|unable to execute command|out of memory|Killed", log):
         return CannotRun(f"the compiler stopped for a reason that is not the source's:\n{excerpt(log)}")

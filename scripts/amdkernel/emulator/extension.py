@@ -22,7 +22,9 @@ from amdkernel.emulator.errors import CannotRun, KernelFault, not_modelled
 from amdkernel.text import read_text
 from amdkernel.toolchain.extension import Extension, Function, registered_operators
 
-_NEEDS_GPU_BUILD = re.compile(r"not (?:compiled|linked) with|'(?:CUDA|HIP)' backend|ATen_cuda|pinned|NVIDIA driver")
+_NEEDS_GPU_BUILD = re.compile(
+    r"not (?:compiled|linked) with|'(?:CUDA|HIP)' backend|ATen_cuda|pinned|NVIDIA driver"
+)
 _loaded: dict[Path, Extension] = {}
 
 
@@ -42,7 +44,9 @@ def build_extension(
         before = registered_operators()
         wrap = functools.partial(_with_faults, linked.files)
         module = _import(linked.binary, wrap)
-        _loaded[linked.binary] = Extension(module, sorted(registered_operators() - before), linked.files, wrap)
+        _loaded[linked.binary] = Extension(
+            module, sorted(registered_operators() - before), linked.files, wrap
+        )
     return _loaded[linked.binary]
 
 
@@ -56,7 +60,9 @@ def load_extension(
 ) -> Function:
     """Build one source or several, and return the `run` that they export."""
     sources = [source] if isinstance(source, (str, os.PathLike)) else source
-    extension = build_extension(sources, arch=arch, wave_size=wave_size, include_dirs=include_dirs, defines=defines)
+    extension = build_extension(
+        sources, arch=arch, wave_size=wave_size, include_dirs=include_dirs, defines=defines
+    )
     return extension.entry_point()
 
 
@@ -107,19 +113,36 @@ def cpp_extensions(arch: str) -> Iterator[None]:
     """Inside, `load` and `load_inline` of torch.utils.cpp_extension build for the emulator."""
     from torch.utils import cpp_extension
 
-    def load(name: str, sources: Any, extra_cflags: Any = None, extra_cuda_cflags: Any = None, extra_ldflags: Any = None, extra_include_paths: Any = None, *_: Any, **__: Any) -> Any:
+    def load(
+        name: str,
+        sources: Any,
+        extra_cflags: Any = None,
+        extra_cuda_cflags: Any = None,
+        extra_ldflags: Any = None,
+        extra_include_paths: Any = None,
+        *_: Any,
+        **__: Any,
+    ) -> Any:
         flags = shlex.join(shlex.split(" ".join([*(extra_cflags or ()), *(extra_cuda_cflags or ())])))
         words = shlex.split(re.sub(r"(^| )(-[DI]) ", r"\1\2", flags))
         defines, folders = ([word[2:] for word in words if word.startswith(flag)] for flag in ("-D", "-I"))
         paths = [sources] if isinstance(sources, (str, os.PathLike)) else sources
         folders += extra_include_paths or ()
-        return build_extension(paths, arch=arch, include_dirs=folders, defines=list(dict.fromkeys(defines))).module
+        return build_extension(
+            paths, arch=arch, include_dirs=folders, defines=list(dict.fromkeys(defines))
+        ).module
 
-    def load_inline(name: str, cpp_sources: Any, cuda_sources: Any = None, *, functions: Any = None, **options: Any) -> Any:
-        host, device = ("\n".join([text] if isinstance(text, str) else text or ()) for text in (cpp_sources, cuda_sources))
+    def load_inline(
+        name: str, cpp_sources: Any, cuda_sources: Any = None, *, functions: Any = None, **options: Any
+    ) -> Any:
+        host, device = (
+            "\n".join([text] if isinstance(text, str) else text or ()) for text in (cpp_sources, cuda_sources)
+        )
         if functions:
             names = [functions] if isinstance(functions, str) else functions
-            exports = "".join(f'm.def("{function}", torch::wrap_pybind_function({function}));' for function in names)
+            exports = "".join(
+                f'm.def("{function}", torch::wrap_pybind_function({function}));' for function in names
+            )
             host += f"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ {exports} }}\n"
         texts = {"main.cpp": f"#include <torch/extension.h>\n{host}"}
         if device:

@@ -75,7 +75,9 @@ def interpreter() -> Path:
     # Machines that share a home folder may differ in their instruction sets.
     features = re.findall(r"(?m)^(?:flags|Features).*", Path("/proc/cpuinfo").read_text(encoding="utf-8"))[:1]
     sources = cache.digest(SOURCES / name for name in (*_INTERPRETER, "machine.h", "api.h"))
-    return cache.cached("interpreter", (sources, _FLAGS, host_compiler(), platform.machine(), features), build)
+    return cache.cached(
+        "interpreter", (sources, _FLAGS, host_compiler(), platform.machine(), features), build
+    )
 
 
 class _State:

@@ -32,7 +32,9 @@ def run_program(
     if not done.started:
         raise CannotRun(done.stderr)
     if done.returncode is None:
-        raise CannotRun(f"the program ran for over {timeout:g} s on the CPU: it hangs, or needs a smaller problem")
+        raise CannotRun(
+            f"the program ran for over {timeout:g} s on the CPU: it hangs, or needs a smaller problem"
+        )
     _, marker, message = done.stderr.rpartition("\nemulator: ")
     if marker and done.returncode in (KERNEL_FAULT, CANNOT_RUN):
         raise failure(done.returncode, message.strip())
@@ -49,5 +51,7 @@ def build_program(
     defines: Sequence[str] = (),
 ) -> Path:
     """Build an executable. It exits 113 on a kernel's fault, and 114 on meeting what is not modelled."""
-    shutil.copy(build(sources, Options.of(arch, wave_size, include_dirs, defines, is_extension=False)).binary, output)
+    shutil.copy(
+        build(sources, Options.of(arch, wave_size, include_dirs, defines, is_extension=False)).binary, output
+    )
     return Path(output)

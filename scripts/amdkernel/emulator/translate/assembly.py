@@ -12,23 +12,49 @@ from amdkernel.emulator.translate.cross_lane import dpp, first_lane
 from amdkernel.emulator.translate.ir import float_bits
 from amdkernel.emulator.translate.ir_types import Type, Untranslatable
 
-_NO_EFFECT = re.compile(r"s_(nop|setprio|sleep|wait_\w+|barrier_signal|waitcnt_\w+)|v_nop|buffer_(inv|wbl2|wbinvl1\w*)")
+_NO_EFFECT = re.compile(
+    r"s_(nop|setprio|sleep|wait_\w+|barrier_signal|waitcnt_\w+)|v_nop|buffer_(inv|wbl2|wbinvl1\w*)"
+)
 _OPERAND = re.compile(r"\$\{?(\d+)\}?")
 _MODIFIER = re.compile(r"\s(\w+):(\[.*?\]|\w+)|\s(row_mirror|row_half_mirror)\b")
-_DPP_CONTROLS = {"row_shl": 0x100, "row_shr": 0x110, "row_ror": 0x120, "row_newbcast": 0x150, "wave_shl": 0x12F}
-_DPP_CONTROLS |= {"wave_rol": 0x133, "wave_shr": 0x137, "wave_ror": 0x13B, "row_mirror": 0x140, "row_half_mirror": 0x141}
-_FLOAT_NAMES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "fma": "fma", "fmac": "fma", "exp": "exp2", "log": "log2"}
+_DPP_CONTROLS = {
+    "row_shl": 0x100,
+    "row_shr": 0x110,
+    "row_ror": 0x120,
+    "row_newbcast": 0x150,
+    "wave_shl": 0x12F,
+}
+_DPP_CONTROLS |= {
+    "wave_rol": 0x133,
+    "wave_shr": 0x137,
+    "wave_ror": 0x13B,
+    "row_mirror": 0x140,
+    "row_half_mirror": 0x141,
+}
+_FLOAT_NAMES = {
+    "add": "fadd",
+    "sub": "fsub",
+    "mul": "fmul",
+    "fma": "fma",
+    "fmac": "fma",
+    "exp": "exp2",
+    "log": "log2",
+}
 _FLOAT_NAMES |= {"min": "minnum", "max": "maxnum", "min3": "minnum", "max3": "maxnum", "sqrt": "sqrt"}
 _INTEGER_STEPS = {"lshl": "shl", "mul_lo": "mul", "add3": "add_add", "or3": "or_or"}
 Operands = Sequence[Sequence[Register]]
 
 
-def translate_assembly(code: Code, text: str, constraints: str, result: Type, types: Sequence[Type], arguments: Operands) -> list[Register]:
+def translate_assembly(
+    code: Code, text: str, constraints: str, result: Type, types: Sequence[Type], arguments: Operands
+) -> list[Register]:
     outputs = result.members if result.is_structure else [result] * bool(result.widths)
     kinds = [*outputs, *types]
     # Operands are held as dwords.
     values = [[code.constant(0)] * len(_dwords(kind)) for kind in outputs]
-    values += [code.repack(value, kind.widths, _dwords(kind)) for kind, value in zip(types, arguments, strict=True)]
+    values += [
+        code.repack(value, kind.widths, _dwords(kind)) for kind, value in zip(types, arguments, strict=True)
+    ]
     names = list(range(len(values)))
     for number, constraint in enumerate(constraints.split(",")[: len(values)]):
         if constraint == "s" and code.known(values[number][0]) is None:
@@ -41,7 +67,11 @@ def translate_assembly(code: Code, text: str, constraints: str, result: Type, ty
             _statement(code, statement, values)
         except (Untranslatable, KeyError, ValueError, IndexError):
             raise Untranslatable(f"inline assembly ({line.strip()})") from None
-    return [part for n, kind in enumerate(outputs) for part in code.repack(values[n], _dwords(kinds[n]), kind.widths)]
+    return [
+        part
+        for n, kind in enumerate(outputs)
+        for part in code.repack(values[n], _dwords(kinds[n]), kind.widths)
+    ]
 
 
 def _dwords(kind: Type) -> list[int]:
@@ -97,7 +127,11 @@ def _dpp(code: Code, value: Register, modifiers: dict[str, str]) -> tuple[Regist
     if name == "quad_perm":
         control = sum(int(lane) << 2 * place for place, lane in enumerate(amount[1:-1].split(",")))
     else:
-        control = {"15": 0x142, "31": 0x143}[amount] if name == "row_bcast" else _DPP_CONTROLS[name] + int(amount or "0", 0)
+        control = (
+            {"15": 0x142, "31": 0x143}[amount]
+            if name == "row_bcast"
+            else _DPP_CONTROLS[name] + int(amount or "0", 0)
+        )
     return dpp(code, value, control, rows, banks, gives_zero)
 
 
@@ -123,7 +157,9 @@ def _compute(code: Code, mnemonic: str, words: Sequence[Register]) -> Register:
         return code.pack([_real(code, name, kind, pair) for pair in pairs[: 2 if found[1] else 1]], 16)
     if found := re.fullmatch(r"v_(lshl|lshr|ashr)rev_[bi]32", mnemonic):
         return code.integer(_INTEGER_STEPS.get(found[1], found[1]), words[1], words[0])
-    if found := re.fullmatch(r"v_(and|or|xor|add|sub|mul_lo|add3|or3|and_or|lshl_or|lshl_add)_[bu]32", mnemonic):
+    if found := re.fullmatch(
+        r"v_(and|or|xor|add|sub|mul_lo|add3|or3|and_or|lshl_or|lshl_add)_[bu]32", mnemonic
+    ):
         result = words[0]
         for step, word in zip(_INTEGER_STEPS.get(found[1], found[1]).split("_"), words[1:], strict=True):
             result = code.integer(_INTEGER_STEPS.get(step, step), result, word)

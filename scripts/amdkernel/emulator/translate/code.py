@@ -136,7 +136,9 @@ class Code:
             return self.constant((known - (known >> bits - 1 << bits)) % (1 << to))
         return value if bits == to else self.compute("sext", (value,), bits, to)
 
-    def repack(self, registers: Sequence[Register], widths: Sequence[int], to: Iterable[int]) -> list[Register]:
+    def repack(
+        self, registers: Sequence[Register], widths: Sequence[int], to: Iterable[int]
+    ) -> list[Register]:
         """The same bits, low ones first, in registers of other widths. Missing bits are zero."""
         starts = list(itertools.accumulate(widths, initial=0))
         results, low, index = [], 0, 0

@@ -9,7 +9,9 @@ from amdkernel.emulator.translate.calls import Call, elementwise, model
 from amdkernel.emulator.translate.code import Code, Register
 from amdkernel.emulator.translate.ir_types import Untranslatable
 
-_INTEGER_PREDICATES = dict(enumerate(("eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"), 32))
+_INTEGER_PREDICATES = dict(
+    enumerate(("eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"), 32)
+)
 
 
 def lane_id(code: Code) -> Register:
@@ -86,7 +88,9 @@ def _permute(code: Code, call: Call) -> list[Register]:
     other = code.field(call[0], 2, 5 if in_halves else 6)
     if in_halves:
         other = code.integer("add", other, code.per_lane(lambda lane: lane & 32))
-    return [_read_or_zero(code, call[1], other) if call.match[1] else code.compute("scatter", (call[1], other))]
+    return [
+        _read_or_zero(code, call[1], other) if call.match[1] else code.compute("scatter", (call[1], other))
+    ]
 
 
 @elementwise("wave.shuffle")
@@ -124,7 +128,9 @@ def _dpp_source(control: int, lane: int) -> int | None:
     return in_wave[control] if 0 <= in_wave[control] < 64 else None
 
 
-def dpp(code: Code, value: Register, control: int, rows: int, banks: int, gives_zero: bool) -> tuple[Register, Register]:
+def dpp(
+    code: Code, value: Register, control: int, rows: int, banks: int, gives_zero: bool
+) -> tuple[Register, Register]:
     """What each lane reads, and whether it writes a result."""
     source = code.per_lane(lambda lane: _dpp_source(control, lane) or 0)
     has_source = code.per_lane(lambda lane: _dpp_source(control, lane) is not None)
@@ -144,7 +150,9 @@ def _dpp(code: Code, call: Call) -> Register:
 @elementwise("mov.dpp8")
 def _dpp8(code: Code, call: Call) -> Register:
     selectors = code.immediate(call[1])
-    return _read_or_zero(code, call[0], code.per_lane(lambda lane: lane & ~7 | selectors >> 3 * (lane & 7) & 7))
+    return _read_or_zero(
+        code, call[0], code.per_lane(lambda lane: lane & ~7 | selectors >> 3 * (lane & 7) & 7)
+    )
 
 
 @elementwise("permlane(x?)16(.var)?")
@@ -180,8 +188,13 @@ def _reduce_wave(code: Code, call: Call) -> list[Register]:
     total, has_total = call[0], code.constant(0)
     for lane in map(code.constant, range(code.wave_size)):
         value, is_active = gather(code, call[0], lane), _is_active(code, lane)
-        combined = code.select(has_total, integers.combine(code, call.match[1], call.type, total, value), value)
-        total, has_total = code.select(is_active, combined, total), code.integer("or", has_total, is_active, 1)
+        combined = code.select(
+            has_total, integers.combine(code, call.match[1], call.type, total, value), value
+        )
+        total, has_total = (
+            code.select(is_active, combined, total),
+            code.integer("or", has_total, is_active, 1),
+        )
     return [total]
 
 

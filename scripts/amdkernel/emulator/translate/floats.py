@@ -46,7 +46,9 @@ def convert(code: Code, value: Register, source: str, target: str) -> Register:
     if target == "float":
         return code.compute("double_to_float", (value,))
     if _format(code, target)[3] == _FINITE:
-        largest = 2.0 ** (2 ** _FORMATS[target][0] - 1 - _FORMATS[target][2]) * (2 - 0.5 ** _FORMATS[target][1])
+        largest = 2.0 ** (2 ** _FORMATS[target][0] - 1 - _FORMATS[target][2]) * (
+            2 - 0.5 ** _FORMATS[target][1]
+        )
         value = code.compute("minnum", (value, number(code, largest, "double")), 64)
         value = code.compute("maxnum", (value, number(code, -largest, "double")), 64)
     return code.compute("encode", (value,), *_format(code, target), 0)
@@ -113,7 +115,9 @@ def _log_or_sine(code: Code, call: Call) -> list[Register]:
         return [arithmetic(code, name, kind, value) for value in values]
     if name == "log":
         return [arithmetic(code, "log2", kind, call[0])]
-    angle = arithmetic(code, "fmul", "double", convert(code, call[0], kind, "double"), number(code, math.tau, "double"))
+    angle = arithmetic(
+        code, "fmul", "double", convert(code, call[0], kind, "double"), number(code, math.tau, "double")
+    )
     return [convert(code, arithmetic(code, name, "double", angle), "double", kind)]
 
 
@@ -164,7 +168,9 @@ def _copy_sign(code: Code, call: Call) -> Register:
 def _fraction(code: Code, call: Call) -> Register:
     kind = call.type.kind
     rest = arithmetic(code, "fsub", kind, call[0], arithmetic(code, "floor", kind, call[0]))
-    return code.select(compare(code, "oge", kind, rest, number(code, 1, kind)), code.constant(float_bits(1, kind) - 1), rest)
+    return code.select(
+        compare(code, "oge", kind, rest, number(code, 1, kind)), code.constant(float_bits(1, kind) - 1), rest
+    )
 
 
 @elementwise("ldexp")
@@ -180,7 +186,9 @@ def _frexp(code: Code, call: Call) -> list[Register]:
     wide = wide_kind(kind)
     values = [convert(code, value, kind, wide) for value in call.arguments[0]]
     mantissas = [convert(code, code.compute("frexp_mantissa", (x,), BITS[wide]), wide, kind) for x in values]
-    exponents = [code.field(code.compute("frexp_exponent", (x,), BITS[wide]), 0, call.type.widths[-1]) for x in values]
+    exponents = [
+        code.field(code.compute("frexp_exponent", (x,), BITS[wide]), 0, call.type.widths[-1]) for x in values
+    ]
     return {".mant": mantissas, ".exp": exponents, None: mantissas + exponents}[call.match[1]]
 
 
@@ -200,7 +208,9 @@ def _saturating_cast(code: Code, call: Call) -> Register:
 
 @elementwise("l?l(rint|round)")
 def _to_nearest_integer(code: Code, call: Call) -> Register:
-    return cast(code, "fptosi", arithmetic(code, call.match[1], call.types[0].kind, call[0]), call.types[0], call.type)
+    return cast(
+        code, "fptosi", arithmetic(code, call.match[1], call.types[0].kind, call[0]), call.types[0], call.type
+    )
 
 
 @model("cvt.pkrtz")
@@ -234,10 +244,14 @@ def _unpack_narrow(code: Code, call: Call) -> list[Register]:
     keeps_half = ".pk" not in call.match[0] and kind == "half"
     source, count = int(keeps_half), 1 if keeps_half else len(call.type.widths)
     part = 0 if count == 32 else code.immediate(call[source + (2 if is_scaled else 1)])
-    codes = code.repack(call.arguments[source], call.types[source].widths, [BITS[narrow]] * (count * (part + 1)))
+    codes = code.repack(
+        call.arguments[source], call.types[source].widths, [BITS[narrow]] * (count * (part + 1))
+    )
     values = [convert(code, value, narrow, "double") for value in codes[-count:]]
     if is_scaled:
-        values = [arithmetic(code, "fmul", "double", value, _scale(code, call[source + 1])) for value in values]
+        values = [
+            arithmetic(code, "fmul", "double", value, _scale(code, call[source + 1])) for value in values
+        ]
     results = [convert(code, value, "double", kind) for value in values]
     if keeps_half:
         return [call[0], results[0]] if code.immediate(call[4]) else [results[0], call.arguments[0][1]]
@@ -254,7 +268,10 @@ def _pack_narrow(code: Code, call: Call) -> list[Register]:
     else:
         old, sources, scale = 2, call.arguments[:2], number(code, 1, "float")
     values = [convert(code, value, kind, "double") for source in sources for value in source]
-    codes = [convert(code, arithmetic(code, "fdiv", "double", x, _scale(code, scale)), "double", narrow) for x in values]
+    codes = [
+        convert(code, arithmetic(code, "fdiv", "double", x, _scale(code, scale)), "double", narrow)
+        for x in values
+    ]
     if old is not None:
         kept = code.repack(call.arguments[old], call.types[old].widths, [BITS[narrow]] * (32 // BITS[narrow]))
         start = 2 * code.immediate(call[-1])
@@ -276,13 +293,19 @@ def _bits_of_two_over_pi(code: Code, call: Call) -> list[Register]:
     shift = code.integer("add", shift, code.with_number("mul", code.field(call[1], 0, 5), 53))
     digits, words = _two_over_pi(64 * 20), []
     for step in (0, 1):
-        table = code.per_lane(lambda lane, step=step: digits >> 64 * (19 - lane - step) & 2**64 - 1 if lane + step < 20 else 0)  # type: ignore[misc]
+        table = code.per_lane(
+            lambda lane, step=step: digits >> 64 * (19 - lane - step) & 2**64 - 1 if lane + step < 20 else 0
+        )  # type: ignore[misc]
         words.append(code.compute("gather", (table, code.field(shift, 6, 6))))
     within = code.field(shift, 0, 6)
     low = code.integer("lshr", code.field(words[1], 1, 63), code.with_number("xor", within, 63), 64)
     window = code.field(code.integer("or", code.integer("shl", words[0], within, 64), low, 64), 11, 53)
     base = code.select(code.with_number("ult", exponent, 1968), code.constant(-53 % 2**32), code.constant(75))
-    return [code.compute("ldexp", (code.compute("uitofp", (window,), 64, 64), code.integer("sub", base, shift)), 64)]
+    return [
+        code.compute(
+            "ldexp", (code.compute("uitofp", (window,), 64, 64), code.integer("sub", base, shift)), 64
+        )
+    ]
 
 
 def _two_over_pi(bits: int) -> int:

@@ -83,7 +83,10 @@ class Function:
         code, labels = self.code, instruction.labels
         operands = [self.registers(operand) for operand in instruction.operands]
         if instruction.opcode == "unreachable":
-            code.stop("fault", "code that the compiler took to be unreachable, such as a function's end with no return")
+            code.stop(
+                "fault",
+                "code that the compiler took to be unreachable, such as a function's end with no return",
+            )
         elif instruction.opcode == "ret":
             code.emit("return", operands[0] if operands else ())
         elif instruction.opcode == "br":
@@ -108,9 +111,13 @@ class Function:
         moves: dict[Register, Register] = {}
         for phi in (phi for phi in self.blocks[target] if phi.opcode == "phi"):
             incoming = self.registers(phi.operands[phi.labels.index(self.block)])
-            moves.update(pair for pair in zip(self.values[phi.result], incoming, strict=True) if pair[0] != pair[1])
+            moves.update(
+                pair for pair in zip(self.values[phi.result], incoming, strict=True) if pair[0] != pair[1]
+            )
         # Phis change all at once, so one that another reads is copied first.
-        return {phi: self.code.field(value, 0, 64) if value in moves else value for phi, value in moves.items()}
+        return {
+            phi: self.code.field(value, 0, 64) if value in moves else value for phi, value in moves.items()
+        }
 
     def _operation(self, instruction: Instruction) -> Sequence[Register] | None:
         opcode = instruction.opcode
@@ -149,7 +156,9 @@ def _elements(registers: Sequence[Register], kind: Type) -> list[Sequence[Regist
     return [registers[start : start + size] for start in range(0, len(registers), size)]
 
 
-def _arithmetic(code: Code, instruction: Instruction, operands: Sequence[Sequence[Register]]) -> Sequence[Register]:
+def _arithmetic(
+    code: Code, instruction: Instruction, operands: Sequence[Sequence[Register]]
+) -> Sequence[Register]:
     opcode, kind = instruction.opcode, instruction.type.scalar
     if opcode == "freeze":
         return operands[0]
@@ -182,7 +191,9 @@ def _cast(code: Code, opcode: str, value: Sequence[Register], source: Type, targ
         return code.repack(value, source.widths, target.widths)
     source, target = source.scalar, target.scalar
     if "fp" not in opcode and opcode != "addrspacecast":
-        parts = (integers.resize(code, part, source, target, opcode == "sext") for part in _elements(value, source))
+        parts = (
+            integers.resize(code, part, source, target, opcode == "sext") for part in _elements(value, source)
+        )
         return [register for part in parts for register in part]
     if max(source.bits, target.bits) > 64:
         raise Untranslatable(f"{opcode} of a value with more than 64 bits")
@@ -214,7 +225,9 @@ def _access(code: Code, instruction: Instruction, operands: Sequence[Sequence[Re
     return [old, code.integer("eq", old, operands[1][0], 64)]
 
 
-def _element_address(code: Code, instruction: Instruction, operands: Sequence[Sequence[Register]]) -> list[Register]:
+def _element_address(
+    code: Code, instruction: Instruction, operands: Sequence[Sequence[Register]]
+) -> list[Register]:
     bits = instruction.operands[0].type.scalar.bits
     if bits > 64:
         raise Untranslatable(f"pointers in address space {instruction.operands[0].type.scalar.space}")
@@ -233,7 +246,9 @@ def _element_address(code: Code, instruction: Instruction, operands: Sequence[Se
     return addresses
 
 
-def _rearrange(code: Code, instruction: Instruction, operands: Sequence[Sequence[Register]]) -> Sequence[Register]:
+def _rearrange(
+    code: Code, instruction: Instruction, operands: Sequence[Sequence[Register]]
+) -> Sequence[Register]:
     opcode, kind, whole = instruction.opcode, instruction.type, operands[0]
     if opcode.endswith("value"):
         start = 0
@@ -254,7 +269,9 @@ def _rearrange(code: Code, instruction: Instruction, operands: Sequence[Sequence
     tests = [code.with_number("eq", index, position, 64) for position in range(len(elements))]
     if opcode == "insertelement":
         pairs = zip(tests, elements, strict=True)
-        return [code.select(test, *parts) for test, old in pairs for parts in zip(operands[1], old, strict=True)]
+        return [
+            code.select(test, *parts) for test, old in pairs for parts in zip(operands[1], old, strict=True)
+        ]
     result = elements[0]
     for test, element in zip(tests, elements, strict=True):
         result = [code.select(test, *parts) for parts in zip(element, result, strict=True)]

@@ -19,11 +19,17 @@ def compare(code: Code, predicate: str, a: Register, b: Register, bits: int) -> 
     return code.compute(predicate, (a, b), bits)
 
 
-def resize(code: Code, value: Sequence[Register], source: Type, target: Type, is_signed: bool) -> list[Register]:
+def resize(
+    code: Code, value: Sequence[Register], source: Type, target: Type, is_signed: bool
+) -> list[Register]:
     if is_signed and source.bits < target.bits <= 64:
         return [code.sign_extend(value[0], source.bits, target.bits)]
     if is_signed and source.bits < target.bits:
-        return code.repack([*value, *[_signs(code, value, source)] * len(target.widths)], [*source.widths, *[64] * len(target.widths)], target.widths)
+        return code.repack(
+            [*value, *[_signs(code, value, source)] * len(target.widths)],
+            [*source.widths, *[64] * len(target.widths)],
+            target.widths,
+        )
     return code.repack(value, source.widths, target.widths)
 
 
@@ -48,13 +54,17 @@ def wide(code: Code, name: str, a: Sequence[Register], b: Sequence[Register], ki
     if len(widths) == 2 and name in ("add", "sub", "mul"):
         low = code.integer(name, a[0], b[0], 64)
         if name == "mul":
-            cross = code.integer("add", code.integer("mul", a[0], b[1], 64), code.integer("mul", a[1], b[0], 64), 64)
+            cross = code.integer(
+                "add", code.integer("mul", a[0], b[1], 64), code.integer("mul", a[1], b[0], 64), 64
+            )
             return [low, code.integer("add", cross, code.integer("mul_high", a[0], b[0], 64), widths[1])]
         carry = compare(code, "ult" if name == "add" else "ugt", low, a[0], 64)
         return [low, code.integer(name, code.integer(name, a[1], b[1], widths[1]), carry, widths[1])]
     if len(widths) == 2 and name[1:] in ("lt", "le", "gt", "ge"):
         low = compare(code, f"u{name[1:]}", a[0], b[0], 64)
-        return [code.select(compare(code, "eq", a[1], b[1], 64), low, compare(code, name, a[1], b[1], widths[1]))]
+        return [
+            code.select(compare(code, "eq", a[1], b[1], 64), low, compare(code, name, a[1], b[1], widths[1]))
+        ]
     raise Untranslatable(f"{name} on {kind.bits}-bit integers")
 
 
@@ -70,7 +80,9 @@ def _count_bits(code: Code, call: Call) -> Register:
 
 @elementwise("abs")
 def _absolute(code: Code, call: Call) -> Register:
-    return code.integer("smax", call[0], code.integer("sub", code.constant(0), call[0], call.type.bits), call.type.bits)
+    return code.integer(
+        "smax", call[0], code.integer("sub", code.constant(0), call[0], call.type.bits), call.type.bits
+    )
 
 
 @elementwise("(bswap|bitreverse)")
@@ -83,16 +95,22 @@ def _reverse(code: Code, call: Call) -> Register:
 def _funnel_shift(code: Code, call: Call) -> Register:
     bits, is_left = call.type.bits, call.match[1] == "fshl"
     count = code.with_number("shl", call[2], 3) if call.match[1] == "alignbyte" else call[2]
-    count = code.with_number("and" if bits & bits - 1 == 0 else "urem", count, bits - (bits & bits - 1 == 0), bits)
+    count = code.with_number(
+        "and" if bits & bits - 1 == 0 else "urem", count, bits - (bits & bits - 1 == 0), bits
+    )
     rest = code.integer("sub", code.constant(bits), count, bits)
     high = code.integer("shl", call[0], count if is_left else rest, bits)
     low = code.integer("lshr", call[1], rest if is_left else count, bits)
-    return code.select(code.with_number("eq", count, 0, bits), call[0 if is_left else 1], code.integer("or", high, low, bits))
+    return code.select(
+        code.with_number("eq", count, 0, bits), call[0 if is_left else 1], code.integer("or", high, low, bits)
+    )
 
 
 @elementwise("([su])cmp")
 def _three_way(code: Code, call: Call) -> Register:
-    above, below = (compare(code, call.match[1] + way, call[0], call[1], call.types[0].bits) for way in ("gt", "lt"))
+    above, below = (
+        compare(code, call.match[1] + way, call[0], call[1], call.types[0].bits) for way in ("gt", "lt")
+    )
     return code.integer("sub", above, below, call.type.bits)
 
 
@@ -141,7 +159,11 @@ def _bit_field(code: Code, call: Call) -> list[Register]:
     width = code.with_number("and", call[2], bits - 1)
     rest = code.integer("sub", code.constant(bits), width)
     raised = code.integer("shl", code.integer(shift, call[0], call[1], bits), rest, bits)
-    return [code.select(code.with_number("eq", width, 0), code.constant(0), code.integer(shift, raised, rest, bits))]
+    return [
+        code.select(
+            code.with_number("eq", width, 0), code.constant(0), code.integer(shift, raised, rest, bits)
+        )
+    ]
 
 
 @model("(s|u|su)dot([248])")
@@ -187,7 +209,9 @@ def _truth_table(code: Code, call: Call) -> list[Register]:
     bits, result = call.type.bits, code.constant(0)
     for row in (row for row in range(8) if code.immediate(call[3]) >> row & 1):
         a, b, c = (code.with_number("xor", call[n], (row >> 2 - n & 1) - 1, bits) for n in range(3))
-        result = code.integer("or", result, code.integer("and", code.integer("and", a, b, bits), c, bits), bits)
+        result = code.integer(
+            "or", result, code.integer("and", code.integer("and", a, b, bits), c, bits), bits
+        )
     return [result]
 
 

@@ -38,7 +38,9 @@ class _Shape:
 
 
 @functools.cache
-def _mfma_tables(shape: _Shape, runs: tuple[int, int], is_double: bool, broadcast: tuple[int, int, int]) -> list[Table]:
+def _mfma_tables(
+    shape: _Shape, runs: tuple[int, int], is_double: bool, broadcast: tuple[int, int, int]
+) -> list[Table]:
     """A lane holds `runs` consecutive values of K, and the next lanes of the same row hold the next ones."""
     side, groups = shape.side, LANES // (shape.side * shape.blocks)
     group_size, chosen_block, b_pattern = broadcast
@@ -52,7 +54,9 @@ def _mfma_tables(shape: _Shape, runs: tuple[int, int], is_double: bool, broadcas
 
     def b(block: int, column: int, k: int) -> int:
         register, lane = operand(block, column, k, runs[1])
-        return (shape.depth // groups + register) * LANES + 16 * _B_QUARTERS[b_pattern][lane // 16] + lane % 16
+        return (
+            (shape.depth // groups + register) * LANES + 16 * _B_QUARTERS[b_pattern][lane // 16] + lane % 16
+        )
 
     def d(block: int, row: int, column: int) -> int:
         if is_double:
@@ -74,7 +78,9 @@ def _doubles(code: Code, call: Call, index: int, kind: str, count: int) -> list[
     return [code.compute("sitofp" if kind[0] == "i" else "uitofp", (value,), 64, bits) for value in values]
 
 
-def _multiply(code: Code, shape: _Shape, tables: Sequence[Table], operands: Sequence[Register], sums: Sequence[Register]) -> list[Register]:
+def _multiply(
+    code: Code, shape: _Shape, tables: Sequence[Table], operands: Sequence[Register], sums: Sequence[Register]
+) -> list[Register]:
     code.stop("require_whole_wave", "an MFMA" if code.arch.startswith("gfx9") else "a WMMA")
     immediates = [shape.blocks, shape.side, shape.side, shape.depth, *map(code.pools.tables.number, tables)]
     return code.emit("matrix", [*operands, *sums], immediates, outputs=len(sums))
@@ -100,7 +106,9 @@ def _mfma(code: Code, call: Call) -> list[Register]:
             operands[index] = [code.with_number("xor", value, 1 << 63, 64) for value in operands[index]]
         group_size = chosen_block = b_pattern = 0
     if 1 << group_size > shape.blocks or chosen_block >> group_size:
-        raise Untranslatable(f"cbsz {group_size} with abid {chosen_block} on an MFMA of {shape.blocks} blocks")
+        raise Untranslatable(
+            f"cbsz {group_size} with abid {chosen_block} on an MFMA of {shape.blocks} blocks"
+        )
     tables = _mfma_tables(shape, (run, run), result == "double", (group_size, chosen_block, b_pattern))
     return _rounded(code, _multiply(code, shape, tables, operands[0] + operands[1], operands[2]), result)
 
@@ -116,10 +124,15 @@ def _scaled_mfma(code: Code, call: Call) -> list[Register]:
     for index in (0, 1):
         kind = _SCALED_FORMATS[code.immediate(call[3 + index])]
         run = 16 if floats.BITS[kind] == 8 else 32
-        scales = floats.power_of_two(code, code.field(call[6 + 2 * index], 8 * code.immediate(call[5 + 2 * index]), 8))
+        scales = floats.power_of_two(
+            code, code.field(call[6 + 2 * index], 8 * code.immediate(call[5 + 2 * index]), 8)
+        )
         for position, value in enumerate(_doubles(code, call, index, kind, 32)):
             if position % run == 0:
-                owners = [(position * groups + lane // side * run) // 32 * side + lane % side for lane in range(LANES)]
+                owners = [
+                    (position * groups + lane // side * run) // 32 * side + lane % side
+                    for lane in range(LANES)
+                ]
                 scale = shuffled(code, scales, owners.__getitem__)
             operands.append(code.compute("fmul", (value, scale), 64) if is_scaled else value)
         runs.append(run)

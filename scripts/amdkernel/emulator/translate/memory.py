@@ -17,7 +17,14 @@ OFFSET_BITS = 18
 APERTURES = {LDS: 0xFFFF0003, PRIVATE: 0xFFFF0005}
 
 _BUFFER = r"(raw|struct)(?:.ptr)?.buffer"
-_BUFFER_ATOMICS = {"swap": "xchg", "cmpswap": "cmpxchg", "smin": "min", "smax": "max", "inc": "uinc_wrap", "dec": "udec_wrap"}
+_BUFFER_ATOMICS = {
+    "swap": "xchg",
+    "cmpswap": "cmpxchg",
+    "smin": "min",
+    "smax": "max",
+    "inc": "uinc_wrap",
+    "dec": "udec_wrap",
+}
 
 
 def flat(code: Code, address: Register, kind: Type) -> Register:
@@ -34,16 +41,26 @@ def _in_memory(kind: Type) -> list[int]:
     return [width] * (kind.stored_bytes * 8 // width)
 
 
-def load(code: Code, address: Register, kind: Type, flags: int = 0, limit: Register | None = None) -> list[Register]:
+def load(
+    code: Code, address: Register, kind: Type, flags: int = 0, limit: Register | None = None
+) -> list[Register]:
     if kind.is_structure or kind.kind == "array":
         members = map(kind.member, range(kind.member_count))
-        return [part for at, member in members for part in load(code, code.with_number("add", address, at, 64), member, flags)]
+        return [
+            part
+            for at, member in members
+            for part in load(code, code.with_number("add", address, at, 64), member, flags)
+        ]
     pieces = _in_memory(kind)
     limit = code.constant(kind.stored_bytes) if limit is None else limit
-    return code.repack(code.emit("load", (address, limit), (pieces[0] // 8, flags), len(pieces)), pieces, kind.widths)
+    return code.repack(
+        code.emit("load", (address, limit), (pieces[0] // 8, flags), len(pieces)), pieces, kind.widths
+    )
 
 
-def store(code: Code, address: Register, kind: Type, value: Sequence[Register], limit: Register | None = None) -> None:
+def store(
+    code: Code, address: Register, kind: Type, value: Sequence[Register], limit: Register | None = None
+) -> None:
     if kind.is_structure or kind.kind == "array":
         for at, member in map(kind.member, range(kind.member_count)):
             store(code, code.with_number("add", address, at, 64), member, value[: len(member.widths)])
@@ -54,7 +71,14 @@ def store(code: Code, address: Register, kind: Type, value: Sequence[Register], 
     code.emit("store", (address, limit, *code.repack(value, kind.widths, pieces)), (pieces[0] // 8,))
 
 
-def atomic(code: Code, name: str, address: Register, kind: Type, operands: Sequence[Sequence[Register]], limit: Register | None = None) -> list[Register]:
+def atomic(
+    code: Code,
+    name: str,
+    address: Register,
+    kind: Type,
+    operands: Sequence[Sequence[Register]],
+    limit: Register | None = None,
+) -> list[Register]:
     """`operands` are the new value and, for cmpxchg, the expected one."""
     if name not in ATOMICS or kind.scalar.bits > 64:
         raise Untranslatable(f"the {kind.scalar.bits}-bit atomic {name}")
@@ -62,18 +86,25 @@ def atomic(code: Code, name: str, address: Register, kind: Type, operands: Seque
     immediates = (size, ATOMICS.index(name), kind.scalar.kind == "bfloat")
     results = []
     for index, (value, expected) in enumerate(zip(operands[0], operands[-1], strict=True)):
-        inputs = (code.with_number("add", address, index * size, 64), code.constant(size) if limit is None else limit)
+        inputs = (
+            code.with_number("add", address, index * size, 64),
+            code.constant(size) if limit is None else limit,
+        )
         results += code.emit("atomic", (*inputs, value, expected), immediates, 1)
     return results
 
 
-def _buffer_access(code: Code, call: Call, resource: int, offset: int, size: int, added: int = 0) -> tuple[Register, Register]:
+def _buffer_access(
+    code: Code, call: Call, resource: int, offset: int, size: int, added: int = 0
+) -> tuple[Register, Register]:
     """The address, and how many of `size` bytes are in range. The arguments at `resource` and `offset` are
     the buffer and the lane's offset, which an index may precede and the scalar offset follows.
     """
     if call.match[1] == "struct":
         raise Untranslatable("indexed (struct) buffer instructions")
-    base, _stride, records, flags = code.repack(call.arguments[resource], call.types[resource].widths, (48, 16, 32, 32))
+    base, _stride, records, flags = code.repack(
+        call.arguments[resource], call.types[resource].widths, (48, 16, 32, 32)
+    )
     if (code.known(flags) or 0) & 1 << 23 or (code.known(_stride) or 0) >> 15:
         raise Untranslatable("swizzled buffers")
     start = code.with_number("add", call[offset], added)
@@ -114,12 +145,16 @@ def _float_atomic(code: Code, call: Call) -> list[Register]:
     return atomic(code, call.match[1], flat(code, call[0], call.types[0]), call.type, call.arguments[1:2])
 
 
-def load_to_lds(code: Code, source: Register, limit: Register, base: Register, size: int, is_tracked: bool) -> None:
+def load_to_lds(
+    code: Code, source: Register, limit: Register, base: Register, size: int, is_tracked: bool
+) -> None:
     """The LDS address is the wave's, and each lane writes at its own place after it."""
     places = code.per_lane(lambda lane: (APERTURES[LDS] << 32) + lane * (16 if size > 4 else 4))
     target = code.integer("add", first_lane(code, base), places, 64)
     # One and two bytes are extended to a dword.
-    code.emit("load_to_lds", (source, limit, target), (max(size, 4), 0 if is_tracked else SKIPS_COMPILERS_WAIT))
+    code.emit(
+        "load_to_lds", (source, limit, target), (max(size, 4), 0 if is_tracked else SKIPS_COMPILERS_WAIT)
+    )
 
 
 @model(f"{_BUFFER}.load(.async)?.lds")
@@ -133,7 +168,9 @@ def _buffer_load_to_lds(code: Code, call: Call) -> None:
 def _global_load_to_lds(code: Code, call: Call) -> None:
     added = code.sign_extend(call[3], 32, 64)
     source = code.integer("add", flat(code, call[0], call.types[0]), added, 64)
-    load_to_lds(code, source, call[2], code.integer("add", call[1], added), code.immediate(call[2]), not call.match[1])
+    load_to_lds(
+        code, source, call[2], code.integer("add", call[1], added), code.immediate(call[2]), not call.match[1]
+    )
 
 
 def read_flags(line: str) -> int:
@@ -152,7 +189,9 @@ def _transposed_read(code: Code, call: Call) -> list[Register]:
     column = []
     for row in range(count):
         sources = [lane - lane % 16 + (16 * row + lane % 16) // count for lane in range(64)]
-        column.append(code.field(code.integer("lshr", shuffled(code, word, sources.__getitem__), shifts, 64), 0, bits))
+        column.append(
+            code.field(code.integer("lshr", shuffled(code, word, sources.__getitem__), shifts, 64), 0, bits)
+        )
     return code.repack(column, [bits] * count, call.type.widths)
 
 
@@ -165,7 +204,9 @@ def _masked(code: Code, call: Call) -> list[Register]:
         address = code.with_number("add", flat(code, call[place], call.types[place]), index * kind.size, 64)
         limit = code.with_number("mul", is_on, kind.size)
         if is_load:
-            results.append(code.select(is_on, load(code, address, kind, 0, limit)[0], call.arguments[-1][index]))
+            results.append(
+                code.select(is_on, load(code, address, kind, 0, limit)[0], call.arguments[-1][index])
+            )
         else:
             store(code, address, kind, [call.arguments[0][index]], limit)
     return results
@@ -192,7 +233,9 @@ def cast_space(code: Code, address: Register, source: Type, target: Type) -> Reg
         return code.select(code.with_number("eq", address, -1), code.constant(0), flat(code, address, source))
     if target.bits != 32:
         raise Untranslatable(f"pointers in address space {target.space}")
-    return code.select(code.with_number("eq", address, 0, 64), code.constant(2**32 - 1), code.field(address, 0, 32))
+    return code.select(
+        code.with_number("eq", address, 0, 64), code.constant(2**32 - 1), code.field(address, 0, 32)
+    )
 
 
 @model("addrspacecast.nonnull")

@@ -94,7 +94,9 @@ class Module:
         if found and found[1] not in self._sites:
             positions = list(self._positions(found[1]))
             path, number = next((at for at in positions if not _LIBRARY_FILE.search(at[0])), positions[-1])
-            self._sites[found[1]] = self.pools.texts.number(f"{PurePath(path).name}:{number}") if number else 0
+            self._sites[found[1]] = (
+                self.pools.texts.number(f"{PurePath(path).name}:{number}") if number else 0
+            )
         return self._sites[found[1]] if found else 0
 
     def _positions(self, location: str) -> Iterator[tuple[str, int]]:
@@ -119,8 +121,12 @@ class Module:
         variables: list[str] = []
         relocations: list[str] = []
         while len(functions) < len(self._functions.items) or len(variables) < len(self._variables.items):
-            functions += [Function(self, self.definitions[name]) for name in self._functions.items[len(functions) :]]
-            variables += [self._variable(name, relocations) for name in self._variables.items[len(variables) :]]
+            functions += [
+                Function(self, self.definitions[name]) for name in self._functions.items[len(functions) :]
+            ]
+            variables += [
+                self._variable(name, relocations) for name in self._variables.items[len(variables) :]
+            ]
         code = [_function_text(function) for function in functions]
         pools, target = self.pools, hardware.TARGETS[self.pools.arch]
         sections = [
@@ -130,7 +136,11 @@ class Module:
             relocations,
             [f"{variable} {value} {_counted(lanes)}" for variable, value, lanes in pools.constants.items],
             code,
-            [self._kernel(name, functions) for name in self._functions.items if self.definitions[name].is_kernel],
+            [
+                self._kernel(name, functions)
+                for name in self._functions.items
+                if self.definitions[name].is_kernel
+            ],
         ]
         head = f"{target.name} {pools.wave_size} {target.lds_bytes}"
         return "\n".join([head, *(_counted(section, "\n") for section in sections), ""])
@@ -155,7 +165,12 @@ class Module:
         content = value.content
         if isinstance(content, (int, str)):
             return (0, content) if isinstance(content, int) else self.address(content)
-        if isinstance(content, Instruction) and content.opcode in ("addrspacecast", "getelementptr", "inttoptr", "ptrtoint"):
+        if isinstance(content, Instruction) and content.opcode in (
+            "addrspacecast",
+            "getelementptr",
+            "inttoptr",
+            "ptrtoint",
+        ):
             variable, offset = self._constant(content.operands[0])
             kind = Type("array", members=(content.type,))
             for index in content.operands[1:]:
@@ -169,7 +184,9 @@ class Module:
         reached = Pool(symbol)
         for found in reached.items:
             # A function that a variable points to may be called from anywhere.
-            named = re.findall(f"@{_NAME}", self._declarations[found][1]) if found in self._declarations else ()
+            named = (
+                re.findall(f"@{_NAME}", self._declarations[found][1]) if found in self._declarations else ()
+            )
             is_translated = found in self._functions.items
             for other in sorted(functions[self._functions.number(found)].symbols if is_translated else named):
                 reached.number(other)
@@ -189,7 +206,9 @@ class Module:
 
     def _max_threads(self, definition: Definition) -> int:
         group = (re.findall(r"#\d+", definition.head) or ["none"])[-1]
-        found = re.search(rf'(?m)^attributes {group} = .*"amdgpu-flat-work-group-size"="\d+, ?(\d+)"', self.text)
+        found = re.search(
+            rf'(?m)^attributes {group} = .*"amdgpu-flat-work-group-size"="\d+, ?(\d+)"', self.text
+        )
         return int(found[1]) if found else hardware.MAX_WORKGROUP_SIZE
 
 

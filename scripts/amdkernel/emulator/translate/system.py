@@ -32,7 +32,11 @@ def _mask_pointer(code: Code, call: Call) -> list[Register]:
 
 @model("work(item|group).id.([xyz])")
 def _id(code: Code, call: Call) -> list[Register]:
-    return [code.compute("thread_id" if call.match[1] == "item" else "workgroup_id", (), "xyz".index(call.match[2]))]
+    return [
+        code.compute(
+            "thread_id" if call.match[1] == "item" else "workgroup_id", (), "xyz".index(call.match[2])
+        )
+    ]
 
 
 @model("wave.id")
@@ -106,7 +110,10 @@ def _end(code: Code, _call: Call) -> None:
 
 @model("__assert_?fail|(?:debug|ubsan)?trap")
 def _trap(code: Code, call: Call) -> None:
-    code.stop("fault", "an assertion failed" if "assert" in call.match[0] else "a trap, from abort() or an assertion")
+    code.stop(
+        "fault",
+        "an assertion failed" if "assert" in call.match[0] else "a trap, from abort() or an assertion",
+    )
 
 
 @model("__ockl_(?:printf|fprintf_std(?:err|out))_begin")
