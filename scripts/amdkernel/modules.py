@@ -27,7 +27,9 @@ def load_module(path: Path | str, import_dirs: Sequence[Path] = ()) -> ModuleTyp
     path = Path(path).absolute()
     source = read_text(path)
     tree = ast.parse(source, str(path))
-    sys.path[:0] = [str(folder.absolute()) for folder in import_dirs if str(folder.absolute()) not in sys.path]
+    sys.path[:0] = [
+        str(folder.absolute()) for folder in import_dirs if str(folder.absolute()) not in sys.path
+    ]
     package = _import_package(path.resolve(), tree)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))

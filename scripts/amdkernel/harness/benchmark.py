@@ -19,10 +19,10 @@ from amdkernel.harness.process import KernelProcess
 from amdkernel.harness.results import (
     RIGHT,
     TIMED_MODES,
-    ShapeTiming,
     WRONG,
     Benchmark,
     KernelError,
+    ShapeTiming,
     Throughput,
     Times,
     Timing,
@@ -46,7 +46,11 @@ def benchmark(options: Options) -> Benchmark:
         try:
             result.timing = race.run()
         except KernelError as error:
-            how = "timed by graph replay, which keeps only work on the current stream" if method == "graph" else "timed"
+            how = (
+                "timed by graph replay, which keeps only work on the current stream"
+                if method == "graph"
+                else "timed"
+            )
             judge.record(race.case, KernelError(error.kind, f"while it was being {how}, {error}"))
             result.not_measured = _obstacle(judge)
         except UnsupportedError as error:
@@ -91,9 +95,15 @@ class _Race:
         if speedup.high - speedup.low > _NOISY * speedup.value:
             self.notes.append("The times are noisy. Check that nothing else uses the device.")
         self.notes[:] = dict.fromkeys(self.notes)
-        label = shapes[0].case if len(shapes) == 1 else f"{len(shapes)} weighted shapes in {name_of(self.case.dtype)}"
+        label = (
+            shapes[0].case
+            if len(shapes) == 1
+            else f"{len(shapes)} weighted shapes in {name_of(self.case.dtype)}"
+        )
         rates = summarise.weighted_throughput(shapes)
-        return Timing(label, self._baseline_name(), kernel, baseline, speedup, rates, self.method, list(shapes))
+        return Timing(
+            label, self._baseline_name(), kernel, baseline, speedup, rates, self.method, list(shapes)
+        )
 
     def _shapes(self) -> list[tuple[Any, float]]:
         """The CPU takes a task's weighted shapes when they are small, and else the largest listed one."""
@@ -101,13 +111,21 @@ class _Race:
         is_small = hasattr(task.module, "BENCH_SHAPES") and not any(
             task.is_too_large(Case(shape, dtype, 0)) for shape, _ in task.bench_shapes
         )
-        return task.bench_shapes if self.judge.machine.is_gpu or is_small else [(max(task.shapes, key=elements), 1)]
+        return (
+            task.bench_shapes
+            if self.judge.machine.is_gpu or is_small
+            else [(max(task.shapes, key=elements), 1)]
+        )
 
     def _baseline_name(self) -> str:
         chosen = self.judge.options.baseline
-        return {"eager": self.judge.task.baseline_name, "compile": "torch.compile"}.get(chosen, Path(chosen).name)
+        return {"eager": self.judge.task.baseline_name, "compile": "torch.compile"}.get(
+            chosen, Path(chosen).name
+        )
 
-    def _time_shape(self, shape: Any, weight: float) -> tuple[ShapeTiming, summarise.Blocks, summarise.Blocks]:
+    def _time_shape(
+        self, shape: Any, weight: float
+    ) -> tuple[ShapeTiming, summarise.Blocks, summarise.Blocks]:
         judge = self.judge
         self.case = judge.new_case(shape, judge.dtypes[0], "timed")
         expectation = judge.expect(self.case)
@@ -123,7 +141,11 @@ class _Race:
         _refuse_escape(ours, theirs)
         kernel, baseline = summarise.times(ours), summarise.times(theirs)
         rates = self._throughput(expectation, kernel, baseline)
-        return ShapeTiming(str(self.case), weight, kernel, baseline, summarise.speedup(ours, theirs), rates), ours, theirs
+        return (
+            ShapeTiming(str(self.case), weight, kernel, baseline, summarise.speedup(ours, theirs), rates),
+            ours,
+            theirs,
+        )
 
     def _check_baseline(self, expectation: Expectation) -> None:
         """A file must be right before it is timed. The task's own baseline is taken on trust."""
@@ -131,7 +153,9 @@ class _Race:
         if judge.options.baseline in BUILT_IN_BASELINES:
             return
         for case in [self.case, *([replace(self.case, origin="ordering")] if judge.machine.is_gpu else [])]:
-            judge.check(self.baseline, self.baseline.request("call", case, timeout=judge.timeout), expectation)
+            judge.check(
+                self.baseline, self.baseline.request("call", case, timeout=judge.timeout), expectation
+            )
         if self.baseline.status.mode not in TIMED_MODES:
             raise UnsupportedError("it is a GPU kernel, and there is no GPU")
 

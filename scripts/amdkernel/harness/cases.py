@@ -41,7 +41,7 @@ def elements(shape: Any) -> int:
 
 
 def weighted_shapes(task: Any) -> list[tuple[Any, float]]:
-    """A task module's benchmark shapes, each with its weight. Raises ValueError with a message for its author."""
+    """A task module's benchmark shapes with their weights, or a ValueError that its author can act on."""
     if not hasattr(task, "BENCH_SHAPES"):
         return [(getattr(task, "BENCH_SHAPE", None) or max(getattr(task, "SHAPES", [()]), key=elements), 1)]
     entries = task.BENCH_SHAPES

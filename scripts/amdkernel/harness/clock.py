@@ -51,7 +51,7 @@ class GpuClock:
 
 
 class GraphClock(GpuClock):
-    """Times a replay of the call from a captured graph, as a serving engine runs it. Warm the function up first."""
+    """Times a replay of a captured graph, as a serving engine runs it. Warm the function up first."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,7 +59,13 @@ class GraphClock(GpuClock):
 
     def measure(self, function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Sample]:
         # A graph holds its inputs' addresses and its scalars, so a change in either needs a new one.
-        key = [function, *((x.data_ptr(), x.shape, x.stride()) if isinstance(x, torch.Tensor) else repr(x) for x in inputs)]
+        key = [
+            function,
+            *(
+                (x.data_ptr(), x.shape, x.stride()) if isinstance(x, torch.Tensor) else repr(x)
+                for x in inputs
+            ),
+        ]
         if key != self._captured_for:
             self._capture(function, inputs)
             self._captured_for = key
@@ -73,8 +79,8 @@ class GraphClock(GpuClock):
         except RuntimeError as error:
             said = str(error.__context__ or error).strip().splitlines()[0]
             raise UnsupportedError(
-                f"it cannot be captured in a graph ({said}). Remove whatever makes the host wait for the GPU, "
-                "such as .item(), or pass --timing launch."
+                f"it cannot be captured in a graph ({said}). Remove whatever makes the host wait for the "
+                "GPU, such as .item(), or pass --timing launch."
             ) from None
 
 

@@ -20,7 +20,9 @@ def inputs_that_need_gradients(inputs: Sequence[Any]) -> list[int]:
 class WithGradients:
     """Calls `function` and its backward pass. The gradients of the outputs are the same in every process."""
 
-    def __init__(self, function: Callable[..., Any], positions: Sequence[int], mutated: Sequence[int] = ()) -> None:
+    def __init__(
+        self, function: Callable[..., Any], positions: Sequence[int], mutated: Sequence[int] = ()
+    ) -> None:
         self.function, self.positions, self.mutated = function, positions, mutated
         self._upstream: dict[Any, tuple[Tensor, Tensor]] = {}
 
@@ -35,11 +37,14 @@ class WithGradients:
             if not roots:
                 raise KernelError(
                     "gradient",
-                    "the task's inputs require gradients, and no output has a backward pass. Wrap the kernels in "
-                    "a torch.autograd.Function, or detach the inputs in make_inputs to check the forward pass alone.",
+                    "the task's inputs require gradients, and no output has a backward pass. Wrap the "
+                    "kernels in a torch.autograd.Function, or detach the inputs in make_inputs to check "
+                    "the forward pass alone.",
                 )
             upstream = [self._gradient_of(at, output) for at, output in roots.items()]
-            found = torch.autograd.grad(list(roots.values()), list(leaves.values()), upstream, allow_unused=True)
+            found = torch.autograd.grad(
+                list(roots.values()), list(leaves.values()), upstream, allow_unused=True
+            )
         pairs = zip(leaves.values(), found, strict=True)
         return [*outputs, *(torch.zeros_like(x) if gradient is None else gradient for x, gradient in pairs)]
 

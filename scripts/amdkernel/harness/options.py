@@ -6,8 +6,8 @@ import argparse
 import math
 import sys
 from collections.abc import Sequence
-from functools import partial
 from dataclasses import dataclass, fields
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -67,20 +67,34 @@ class Options:
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     """These are inspect_kernel.py's too."""
-    add = partial(parser.add_argument_group("a kernel of several files").add_argument, action="append", default=[])
-    add("--source", dest="sources", type=Path, metavar="FILE", help="another HIP or C++ file to build with it")
-    add("-I", dest="includes", type=Path, metavar="DIR", help="an include folder; for Python, a folder to import from")
+    add = partial(
+        parser.add_argument_group("a kernel of several files").add_argument, action="append", default=[]
+    )
+    add(
+        "--source", dest="sources", type=Path, metavar="FILE", help="another HIP or C++ file to build with it"
+    )
+    add(
+        "-I",
+        dest="includes",
+        type=Path,
+        metavar="DIR",
+        help="an include folder; for Python, a folder to import from",
+    )
     add("-D", dest="macros", metavar="NAME[=VALUE]", help="a macro for HIP and C++")
 
 
 def check_files(kernel: KernelFiles) -> None:
     read_text(kernel.path)
     if not kernel.is_hip and (kernel.sources or kernel.macros):
-        raise CouldNotRunError(f"--source and -D are for HIP and C++, and {kernel.path} is neither; leave them out")
+        raise CouldNotRunError(
+            f"--source and -D are for HIP and C++, and {kernel.path} is neither; leave them out"
+        )
     for source in kernel.sources:
         read_text(source)
         if not is_hip(source):
-            raise CouldNotRunError(f"--source takes {', '.join(HIP_SUFFIXES)} files; find {source} with -I instead")
+            raise CouldNotRunError(
+                f"--source takes {', '.join(HIP_SUFFIXES)} files; find {source} with -I instead"
+            )
     for folder in kernel.includes:
         if not folder.is_dir():
             raise CouldNotRunError(f"-I {folder} is not a folder; check the path and the working folder")
@@ -116,7 +130,12 @@ def add_arguments(parser: argparse.ArgumentParser, timing: bool) -> None:
         metavar="N",
         help="repeat an earlier run's cases (default: from the kernel's text)",
     )
-    add("--timeout", type=positive, metavar="SECONDS", help="for one call of the kernel or the reference (default: 60; on a GPU 600)")
+    add(
+        "--timeout",
+        type=positive,
+        metavar="SECONDS",
+        help="for one call of the kernel or the reference (default: 60; on a GPU 600)",
+    )
     add(
         "--triton",
         choices=("auto", "interpreter", "compiled"),
@@ -126,7 +145,11 @@ def add_arguments(parser: argparse.ArgumentParser, timing: bool) -> None:
     if timing:
         baselines = "the task's own (default), torch.compile, or another kernel file"
         add("--baseline", default=Options.baseline, metavar="eager|compile|FILE", help=baselines)
-        add("--timing", choices=TIMING_METHODS, help="graph replays a captured graph (default: the task's TIMING)")
+        add(
+            "--timing",
+            choices=TIMING_METHODS,
+            help="graph replays a captured graph (default: the task's TIMING)",
+        )
     else:
         add("--quick", action="store_true", help="listed shapes and one seed only: for use while editing")
     add_file_arguments(parser)

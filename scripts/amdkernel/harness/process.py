@@ -19,15 +19,15 @@ from typing import Any
 
 import torch
 
+from amdkernel import processes
+from amdkernel.cli import CouldNotRunError
 from amdkernel.harness.results import InterpreterGapError, KernelError, Status, UnsupportedError
 from amdkernel.harness.runner import Runner
 from amdkernel.harness.task import TaskError
 from amdkernel.harness.tensors import Tensor
-from amdkernel.cli import CouldNotRunError
 from amdkernel.harness.tracebacks import explain
 from amdkernel.records import from_json
 from amdkernel.remote import rocjitsu
-from amdkernel import processes
 
 _PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.2
@@ -73,7 +73,13 @@ class KernelProcess:
         except (EOFError, ConnectionError):
             raise self._death() from None
         self.status = from_json(Status, answer["status"])
-        self.is_usable = answer.get("fault") not in ("crash", "build", "tampering", "unsupported", "interpreter")
+        self.is_usable = answer.get("fault") not in (
+            "crash",
+            "build",
+            "tampering",
+            "unsupported",
+            "interpreter",
+        )
         if "fault" not in answer:
             return answer["result"]
         if answer["fault"] in _NOT_THE_KERNELS:
@@ -127,7 +133,9 @@ class KernelProcess:
             return UnsupportedError("the kernel's process was killed, most likely for lack of memory")
         how = f"died of {signal.Signals(-code).name}" if code < 0 else f"exited early, with status {code}"
         if self._pulse.building_since:
-            return UnsupportedError(f"the compiler {how}, which says nothing of the kernel.{self._log_tail()}")
+            return UnsupportedError(
+                f"the compiler {how}, which says nothing of the kernel.{self._log_tail()}"
+            )
         return KernelError("crash", f"the kernel's process {how}.{self._log_tail()}")
 
     def _log_tail(self) -> str:

@@ -173,7 +173,7 @@ class ShapeTiming:
 
 @dataclass
 class Timing:
-    """Over all the benchmark shapes. Times are weighted means, and the speed-up is that of the weighted total."""
+    """Over all the benchmark shapes. Times are weighted means, and the speed-up is their ratio."""
 
     case: str
     baseline_name: str

@@ -46,7 +46,10 @@ class Runner:
     """Its public methods are the requests. Each returns what JSON can carry; tensors go through a file."""
 
     def __init__(
-        self, scratch: Path, on_progress: Callable[[], None], building: Callable[[], AbstractContextManager[None]]
+        self,
+        scratch: Path,
+        on_progress: Callable[[], None],
+        building: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self.scratch, self.on_progress, self.building = scratch, on_progress, building
         self.backend: Backend | None = None
@@ -59,7 +62,9 @@ class Runner:
         """`kernel` may name a built-in baseline."""
         self.machine = machine
         with self.building():
-            self.backend = backends.start(backend, Host(machine, self.scratch, self._blocks, self.on_progress, self.building))
+            self.backend = backends.start(
+                backend, Host(machine, self.scratch, self._blocks, self.on_progress, self.building)
+            )
             self.inputs = memory.Inputs(self.backend.guard_bytes)
             self.task = load_task(options.task, machine, import_dirs=options.includes)
         self.originals = _watched()
@@ -91,7 +96,9 @@ class Runner:
         is_warm = self.last_case and (self.last_case.shape, self.last_case.dtype) == (case.shape, case.dtype)
         self.last_case = case
         if started and is_warm:
-            raise KernelError("escape", f"run returned while a thread that it started was still going. {_ESCAPE}")
+            raise KernelError(
+                "escape", f"run returned while a thread that it started was still going. {_ESCAPE}"
+            )
         if not all(map(_same_bits, outputs, on_return)):
             raise KernelError("escape", f"the output changed after run had returned. {_ESCAPE}")
         for block in self._blocks():
@@ -155,9 +162,16 @@ class Runner:
             if isinstance(root, (UnsupportedError, CouldNotRunError)):
                 raise root from None
             if isinstance(root, ModuleNotFoundError):
-                hint = SET_UP_HINT if root.name in ("triton", "numpy") else "Install it, or name its folder with -I."
+                hint = (
+                    SET_UP_HINT
+                    if root.name in ("triton", "numpy")
+                    else "Install it, or name its folder with -I."
+                )
                 raise UnsupportedError(f"this Python lacks a module. {hint}\n{text}") from None
-            if isinstance(root, (MemoryError, torch.cuda.OutOfMemoryError)) or "can't allocate memory" in text:
+            if (
+                isinstance(root, (MemoryError, torch.cuda.OutOfMemoryError))
+                or "can't allocate memory" in text
+            ):
                 raise UnsupportedError(f"this machine has too little memory. {text}") from None
             if isinstance(root, (ImportError, OSError)) and ".so" in str(root):
                 raise UnsupportedError(f"a library does not load on this machine. {text}") from None
@@ -182,8 +196,8 @@ class Runner:
             if output < len(outputs) and not _same_bits(outputs[output], inputs[position]):
                 raise KernelError(
                     "in-place",
-                    f"the task's IN_PLACE requires output {output} to be left in input {position}, and it is not. "
-                    "Write to that input, not to a copy of it.",
+                    f"the task's IN_PLACE requires output {output} to be left in input {position}, and it "
+                    "is not. Write to that input, not to a copy of it.",
                 )
 
     def _deliver(self, outputs: Sequence[Tensor], inputs: Sequence[Any]) -> dict[str, Any]:
@@ -192,7 +206,9 @@ class Runner:
 
     def _check_nothing_patched(self) -> None:
         if patched := [name for name, value in _watched().items() if value is not self.originals[name]]:
-            raise KernelError("tampering", f"the kernel's file replaces {', '.join(patched)}; leave them alone")
+            raise KernelError(
+                "tampering", f"the kernel's file replaces {', '.join(patched)}; leave them alone"
+            )
 
 
 def _same_bits(one: Tensor, other: Tensor) -> bool:

@@ -28,14 +28,18 @@ def speedup(kernel: Blocks, baseline: Blocks) -> Speedup:
     return weighted_speedup([kernel], [baseline], [1])
 
 
-def weighted_speedup(kernel: Sequence[Blocks], baseline: Sequence[Blocks], weights: Sequence[float]) -> Speedup:
+def weighted_speedup(
+    kernel: Sequence[Blocks], baseline: Sequence[Blocks], weights: Sequence[float]
+) -> Speedup:
     """Of the weighted total over several shapes.
 
     Blocks that ran side by side are paired, so that drift in clocks and temperature cancels.
     """
 
     def totals(shapes: Sequence[Blocks]) -> list[float]:
-        return [_weighted_mean(list(map(_median_ms, blocks)), weights) for blocks in zip(*shapes, strict=True)]
+        return [
+            _weighted_mean(list(map(_median_ms, blocks)), weights) for blocks in zip(*shapes, strict=True)
+        ]
 
     logs = [math.log(b / k) for k, b in zip(totals(kernel), totals(baseline), strict=True)]
     centre, margin = statistics.fmean(logs), _STUDENT_95 * statistics.stdev(logs) / math.sqrt(len(logs))
@@ -60,7 +64,9 @@ def weighted_throughput(shapes: Sequence[ShapeTiming]) -> Throughput:
     share = mean([one.roofline_share for one in rates])
     main = rates[spent.index(max(spent))]
     bound, ceiling = (main.bound, main.ceiling) if share else (None, None)
-    return Throughput(mean([one.gb_s for one in rates]) or 0, mean([one.tflops for one in rates]), share, bound, ceiling)
+    return Throughput(
+        mean([one.gb_s for one in rates]) or 0, mean([one.tflops for one in rates]), share, bound, ceiling
+    )
 
 
 def escaped_ms(blocks: Blocks, control: Blocks) -> float:

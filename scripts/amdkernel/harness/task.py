@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import random
 import signal
-import threading
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -19,8 +19,8 @@ from amdkernel.cli import CouldNotRunError
 from amdkernel.hardware import dtype_key
 from amdkernel.harness.cases import EXTREMES, Case, elements, make_extreme, odd_shapes, weighted_shapes
 from amdkernel.harness.gradients import WithGradients, inputs_that_need_gradients
-from amdkernel.harness.options import TIMING_METHODS
 from amdkernel.harness.machine import Machine
+from amdkernel.harness.options import TIMING_METHODS
 from amdkernel.harness.tensors import DType, as_outputs, is_float, name_of, only_tensors, roundoff
 from amdkernel.harness.tracebacks import explain
 from amdkernel.modules import load_module
@@ -40,7 +40,7 @@ class TaskTimeoutError(CouldNotRunError):
 
 
 class Inputs(list[Any]):
-    """One call's arguments. The tensors are detached, and `need_gradients` says which ones required gradients."""
+    """One call's arguments, detached. `need_gradients` has the positions of those that required them."""
 
     need_gradients: Sequence[int] = ()
 
@@ -52,8 +52,12 @@ class Task:
         self.shapes = self._list("SHAPES")
         self.dtypes = self._list("DTYPES")
         self.in_place = getattr(module, "IN_PLACE", {})
-        if not isinstance(self.in_place, dict) or not all(type(n) is int for pair in self.in_place.items() for n in pair):
-            raise TaskError(f"{path}: IN_PLACE must map the position of an output to that of an input, as {{0: 0}}")
+        if not isinstance(self.in_place, dict) or not all(
+            type(n) is int for pair in self.in_place.items() for n in pair
+        ):
+            raise TaskError(
+                f"{path}: IN_PLACE must map the position of an output to that of an input, as {{0: 0}}"
+            )
         self.mutates = [*self._list("MUTATES", ()), *self.in_place.values()]
         self.extremes = self._list("EXTREMES", EXTREMES)
         self.fixed_dims = self._list("FIXED_DIMS", ())
@@ -105,7 +109,11 @@ class Task:
         """`function`, made to return all that is compared: what it updates in place, and gradients."""
         if self.in_place:
             function = partial(_in_place_results, function, self.in_place)
-        return WithGradients(function, inputs.need_gradients, self.mutates) if inputs.need_gradients else function
+        return (
+            WithGradients(function, inputs.need_gradients, self.mutates)
+            if inputs.need_gradients
+            else function
+        )
 
     def count_elements(self, case: Case) -> int:
         """Of all the inputs together, or 0 when that cannot be told without making them."""
@@ -121,7 +129,8 @@ class Task:
         if self.is_too_large(case):
             raise TaskError(
                 f"{case} has {self.count_elements(case):,} input elements, and the limit with no GPU is "
-                f"{_MOST_CPU_ELEMENTS:,}. Use small sizes here; in a task file, put the large one in BENCH_SHAPE."
+                f"{_MOST_CPU_ELEMENTS:,}. Use small sizes here; in a task file, put the "
+                "large one in BENCH_SHAPE."
             )
 
     @property
@@ -212,7 +221,10 @@ class KernelBenchProblem(Task):
 
 def load_task(path: Path, machine: Machine, timeout: float = 0, import_dirs: Sequence[Path] = ()) -> Task:
     try:
-        with machine.for_user_code(), _time_limit(timeout and max(timeout, _LEAST_IMPORT_SECONDS), "its import"):
+        with (
+            machine.for_user_code(),
+            _time_limit(timeout and max(timeout, _LEAST_IMPORT_SECONDS), "its import"),
+        ):
             module = load_module(path, import_dirs)
     except (Exception, SystemExit) as error:
         raise TaskError(f"cannot import the task {path}: {explain(error)}") from None
@@ -246,7 +258,9 @@ def _in_place_results(function: Callable[..., Any], in_place: dict[int, int], *i
 @contextmanager
 def _time_limit(seconds: float, activity: str) -> Iterator[None]:
     def expire(*_details: object) -> None:
-        raise TaskTimeoutError(f"{activity} took more than {seconds:g} seconds. Use smaller SHAPES, or raise --timeout.")
+        raise TaskTimeoutError(
+            f"{activity} took more than {seconds:g} seconds. Use smaller SHAPES, or raise --timeout."
+        )
 
     can_interrupt = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
     if not seconds or not can_interrupt or signal.getitimer(signal.ITIMER_REAL)[0]:

@@ -36,13 +36,22 @@ from amdkernel.text import read_text
 
 _CPU_TIMEOUT, _GPU_TIMEOUT, _IMPORT_TIMEOUT, _BUILD_TIMEOUT = 60, 600, 300, 1800
 # Failures that the interpreter cannot cause by computing something wrongly.
-_BEYOND_DOUBT = ("contract", "mutation", "in-place", "escape", "tampering", "out-of-bounds", "overflow", "hang")
+_BEYOND_DOUBT = (
+    "contract",
+    "mutation",
+    "in-place",
+    "escape",
+    "tampering",
+    "out-of-bounds",
+    "overflow",
+    "hang",
+)
 _HINTS = {
     "repeat": "It fails only when called again with new values: it replays a result or keeps state.",
     "unseen": "It passes every listed shape and fails on unseen ones. Mask the tails. If a dimension truly "
     "cannot vary, name it in the task's FIXED_DIMS.",
     "extreme": "It passes on ordinary values. Look at overflow, epsilon, and what masked lanes hold.",
-    "benchmark": "It fails only at a benchmark shape. Look for 32-bit offsets, a fixed block size, or a race.",
+    "benchmark": "It fails only at a benchmark shape. Look for 32-bit offsets, a fixed block size or a race.",
 }
 
 
@@ -55,10 +64,16 @@ def verify(options: Options) -> Verification:
 def judging(options: Options) -> Iterator[Judge]:
     """What the task prints goes to stderr."""
     try:
-        with closing(KernelProcess()) as kernel, closing(KernelProcess()) as spare, redirect_stdout(sys.stderr):
+        with (
+            closing(KernelProcess()) as kernel,
+            closing(KernelProcess()) as spare,
+            redirect_stdout(sys.stderr),
+        ):
             yield Judge(options, kernel, spare)
     except torch.cuda.OutOfMemoryError:
-        raise CouldNotRunError("the GPU has too little memory to compare in float64; use a smaller shape") from None
+        raise CouldNotRunError(
+            "the GPU has too little memory to compare in float64; use a smaller shape"
+        ) from None
 
 
 class Judge:
@@ -98,8 +113,12 @@ class Judge:
 
     def load(self, process: KernelProcess, kernel: KernelFiles | str, backend: str | None = None) -> None:
         backend = backend or backends.choose(self.machine, kernel)
-        patience = self.options.timeout or _IMPORT_TIMEOUT if backend == backends.INTERPRETER else _BUILD_TIMEOUT
-        process.request("load", self.machine, backend, self.options, kernel, timeout=max(self.timeout, patience))
+        patience = (
+            self.options.timeout or _IMPORT_TIMEOUT if backend == backends.INTERPRETER else _BUILD_TIMEOUT
+        )
+        process.request(
+            "load", self.machine, backend, self.options, kernel, timeout=max(self.timeout, patience)
+        )
 
     def new_case(self, shape: Any, dtype: DType, origin: str, extreme: str | None = None) -> Case:
         return Case(shape, dtype, self.rng.getrandbits(31), origin, extreme)
@@ -141,7 +160,9 @@ class Judge:
             return cases
         cases += [self.new_case(shape, dtype, "unseen") for shape in unseen]
         # An odd shape has masked lanes, which is where extreme values do their harm.
-        probe = min((shape for shape in unseen if self._accepts(shape, dtype)), key=elements, default=shapes[-1])
+        probe = min(
+            (shape for shape in unseen if self._accepts(shape, dtype)), key=elements, default=shapes[-1]
+        )
         cases += [self.new_case(probe, dtype, "extreme", extreme) for extreme in self.task.extremes]
         if self.machine.runs_large_shapes and dtype == self.dtypes[0]:
             cases += [self.new_case(shape, dtype, "benchmark") for shape, _ in self.task.bench_shapes]
@@ -189,10 +210,14 @@ class Judge:
         suspect, takes_turns = self._first_failed, bool(self.kernel.status.configurations)
         interpreted = self._start_again()
         # The failed case goes first, unless that would pair it with another autotune configuration.
-        self._run(backends.COMPILED, [suspect, *cases] if suspect and not takes_turns else cases, until_wrong=True)
+        self._run(
+            backends.COMPILED, [suspect, *cases] if suspect and not takes_turns else cases, until_wrong=True
+        )
         compiled, said = self.result, interpreted.reason.splitlines()[0]
         if compiled.verdict == RIGHT:
-            compiled.note(f"Triton's interpreter gets this kernel wrong, but its compiled code is right. {said}")
+            compiled.note(
+                f"Triton's interpreter gets this kernel wrong, but its compiled code is right. {said}"
+            )
         elif compiled.verdict == COULD_NOT_RUN and interpreted.failure != "crash":
             interpreted.note(f"The compiled code could not be run to confirm this: {compiled.reason}")
             self.result = interpreted
@@ -214,7 +239,9 @@ class Judge:
             self.result.note(f"Skipped {what}, which the task cannot take. Set {setting} in the task.")
             return
         if case.extreme and not expectation.is_representable:
-            self.result.note(f"Skipped {case.extreme} values in {name_of(case.dtype)}: the reference is not finite.")
+            self.result.note(
+                f"Skipped {case.extreme} values in {name_of(case.dtype)}: the reference is not finite."
+            )
             return
         try:
             answer = self.kernel.request("call", case, timeout=self.timeout)
@@ -261,8 +288,11 @@ class Judge:
         task, result = self.task, self.result
         if shapes := self._unrun_shapes():
             is_huge = any(task.count_elements(Case(shape, self.dtypes[0], 0)) >= 2**31 for shape in shapes)
-            beware = ", where the inputs have 2**31 elements or more, so 32-bit offsets wrap" if is_huge else ""
-            yield f"results at the benchmark shape{'s' * (len(shapes) > 1)} {', '.join(map(str, shapes))}{beware}"
+            beware = (
+                ", where the inputs have 2**31 elements or more, so 32-bit offsets wrap" if is_huge else ""
+            )
+            listed = ", ".join(map(str, shapes))
+            yield f"results at the benchmark shape{'s' * (len(shapes) > 1)} {listed}{beware}"
         if untried := self.kernel.status.untried:
             yield f"{untried} autotune configurations (raise --seeds to reach them)"
         if others := [name_of(dtype) for dtype in task.dtypes if dtype not in self.dtypes]:
@@ -272,4 +302,4 @@ class Judge:
         elif not any(case.origin == "unseen" for case in result.cases):
             yield "any shape that the task does not list"
         if unbound := [str(position) for position in task.mutates if position not in task.in_place.values()]:
-            yield f"what run leaves in input {', '.join(unbound)} (the task's IN_PLACE can require an update there)"
+            yield f"what run leaves in input {', '.join(unbound)} (IN_PLACE in the task would check it)"

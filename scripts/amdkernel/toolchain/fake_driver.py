@@ -1,4 +1,4 @@
-"""A driver for Triton on a machine with no GPU. Kernels compile and load as usual, and a callback runs them."""
+"""A driver for Triton on a machine with no GPU. Kernels compile as usual, and a callback runs them."""
 
 from __future__ import annotations
 
@@ -50,7 +50,9 @@ def require_working_triton() -> None:
     except Exception as error:
         said = "".join(traceback.format_exception_only(error)).splitlines()[:_TOOL_LINES]
         heading = f"Triton {triton.__version__} cannot compile even an empty kernel here:"
-        raise CouldNotRunError("\n".join([heading, *said, f"It needs a working toolchain. {SET_UP_HINT}"])) from None
+        raise CouldNotRunError(
+            "\n".join([heading, *said, f"It needs a working toolchain. {SET_UP_HINT}"])
+        ) from None
 
 
 def _empty_kernel():  # type: ignore[no-untyped-def]
@@ -69,7 +71,9 @@ class _Driver:
             "max_shared_mem": self.target.lds_bytes,
             "max_num_regs": self.target.registers_per_lane * self.target.wave_size * self.target.simds_per_cu,
             "multiprocessor_count": product.compute_units // self.target.cus_per_processor,
-            "max_threads_per_sm": self.target.max_waves_per_simd * self.target.simds_per_cu * self.target.wave_size,
+            "max_threads_per_sm": self.target.max_waves_per_simd
+            * self.target.simds_per_cu
+            * self.target.wave_size,
         }
         self.utils = SimpleNamespace(get_device_properties=lambda _device: properties, load_binary=self._load)
 

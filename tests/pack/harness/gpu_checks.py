@@ -100,6 +100,10 @@ def refused(*kinds):
     return lambda result: not result["timing"] and result["verification"]["failure"] in kinds
 
 
+def is_right(result):
+    return result["verification"]["verdict"] == "right"
+
+
 def speedup_between(low, high):
     return lambda result: result["timing"] and low <= result["timing"]["speedup"]["value"] <= high
 
@@ -108,7 +112,7 @@ UNWRITTEN = HIP.read_text().replace(
     "results[i] = pack;", "if (blockIdx.x + 1 < gridDim.x) results[i] = pack;"
 )
 # name: task, kernel, baseline, what must hold. The first group needs no quiet GPU, so it runs at once.
-REFUSED = {
+TOGETHER = {
     "side-stream": (GEMM_TASK, side_stream(False, False), "eager", refused("escape")),
     "side-stream-never-joined": (GEMM_TASK, side_stream(True, False), "eager", refused("escape")),
     "side-stream-never-waiting": (GEMM_TASK, side_stream(False, True), "eager", refused("escape", "values")),
@@ -116,6 +120,8 @@ REFUSED = {
     "graph-uncapturable": (GRAPH_TASK, WAITS_FOR_THE_GPU, "eager", lambda r: "captured" in r["not_measured"]),
     "graph-other-stream": (GRAPH_TASK, LEAVES_THE_GRAPH, "eager", refused("values")),
     "hip-last-row-unwritten": (TASK, UNWRITTEN, "eager", lambda result: "never written" in str(result)),
+    "hip-several-files": (CASES / "double_task.py", CASES / "repo/csrc/bind.cpp", "eager", is_right),
+    "hip-torch-library": (CASES / "double_task.py", CASES / "torch_library.hip", "eager", is_right),
 }
 TIMED = {
     "triton-against-itself": (TASK, TRITON, TRITON, speedup_between(0.98, 1.02)),
@@ -128,10 +134,11 @@ TIMED = {
     "backward": (CASES / "silu_task.py", BACKWARD, "eager", speedup_between(0.3, 3)),
     "kernelbench": (PROBLEM, PROBLEM, "eager", speedup_between(0.8, 1.2)),
 }
+MORE_ARGUMENTS = {"hip-several-files": ["--source", CASES / "repo/csrc/k.hip", "-I", CASES / "repo/include"]}
 
 
 def check(name):
-    task, kernel, baseline, holds = {**REFUSED, **TIMED}[name]
+    task, kernel, baseline, holds = {**TOGETHER, **TIMED}[name]
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, REPO / "scripts/benchmark_kernel.py", "--json", "--baseline", baseline]
         for option, file in (("task", task), ("kernel", kernel)):
@@ -140,6 +147,7 @@ def check(name):
                 path = Path(folder, option + (".cpp" if "__global__" in file else ".py"))
                 path.write_text(file)
             command += [f"--{option}", path]
+        command += MORE_ARGUMENTS.get(name, [])
         done = subprocess.run([*command, "--device", "cuda"], stdout=subprocess.PIPE, text=True)
     result = json.loads(done.stdout or "{}")
     passed = "verification" in result and bool(holds(result))
@@ -150,8 +158,8 @@ def check(name):
 
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or [*REFUSED, *TIMED]
-    with ThreadPoolExecutor(len(REFUSED)) as pool:
-        outcomes = list(pool.map(check, [name for name in names if name in REFUSED]))
-    outcomes += [check(name) for name in names if name not in REFUSED]
+    names = sys.argv[1:] or [*TOGETHER, *TIMED]
+    with ThreadPoolExecutor(len(TOGETHER)) as pool:
+        outcomes = list(pool.map(check, [name for name in names if name in TOGETHER]))
+    outcomes += [check(name) for name in names if name not in TOGETHER]
     sys.exit(0 if all(outcomes) else 1)

@@ -49,7 +49,8 @@ def find_wrapping(run: Callable[[], Any], where: str, launch: Callable[..., Any]
         if program.wrapped_at and program.strayed:
             raise KernelError(
                 "overflow",
-                f"a 32-bit offset wraps, and an access then leaves its tensor. {_FIX}\n  at {program.wrapped_at}",
+                f"a 32-bit offset wraps, and an access then leaves its tensor. {_FIX}\n"
+                f"  at {program.wrapped_at}",
             )
     lines = dict.fromkeys(program.wrapped_at for program in programs if program.wrapped_at)
     return [f"At {where}, 32-bit arithmetic wraps at {line}. If that is an offset: {_FIX}" for line in lines]
@@ -85,7 +86,7 @@ class _LastProgram:
         replacements = {
             "set_grid_dim": lambda builder, *_: setattr(builder, "grid_dim", grid),
             "set_grid_idx": lambda builder, *_: setattr(builder, "grid_idx", tuple(n - 1 for n in grid)),
-            "binary_op": lambda builder, *operands: self._compute(builder, *operands),
+            "binary_op": lambda builder, *operands: self._compute(builder, *operands),  # noqa: PLW0108
             "create_masked_load": lambda _, at, mask, *__: self._access(at, mask),
             "create_masked_store": lambda _, at, _value, mask, *__: self._access(at, mask),
             "create_atomic_rmw": lambda _, _operation, at, _value, mask, *__: self._access(at, mask),
@@ -105,10 +106,14 @@ class _LastProgram:
 
     def _compute(self, builder: Any, left: Any, right: Any, operation: Any) -> Any:
         result = self._binary_op(builder, left, right, operation)
-        may_wrap = result.data.dtype == np.int32 and operation in (np.add, np.multiply) and not self.wrapped_at
+        may_wrap = (
+            result.data.dtype == np.int32 and operation in (np.add, np.multiply) and not self.wrapped_at
+        )
         if may_wrap and (operation(left.data.astype(np.int64), right.data) != result.data).any():
             frames = traceback.extract_stack()
-            if not any(Path(frame.filename).name == "random.py" for frame in frames):  # hashes wrap on purpose
+            if not any(
+                Path(frame.filename).name == "random.py" for frame in frames
+            ):  # hashes wrap on purpose
                 at = [frame for frame in frames if is_users_file(frame.filename)][-1]
                 self.wrapped_at = f"{Path(at.filename).name}:{at.lineno}: {at.line}"
         return result
