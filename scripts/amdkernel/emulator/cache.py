@@ -39,6 +39,11 @@ def root() -> Path:
     return Path(temporary)
 
 
+def is_generated(path: Path) -> bool:
+    """Whether the emulator wrote this file, as it does for the sources of `load_inline`."""
+    return path.is_relative_to(root())
+
+
 def digest(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
 

@@ -17,8 +17,9 @@ from typing import Any
 from unittest import mock
 
 from amdkernel.emulator import cache, native, torch_support
-from amdkernel.emulator.build import Options, StrPath, build, missing_symbol
+from amdkernel.emulator.build import build, missing_symbol
 from amdkernel.emulator.errors import CannotRun, KernelFault, not_modelled
+from amdkernel.emulator.unit import Options, StrPath
 from amdkernel.text import read_text
 from amdkernel.toolchain.extension import Extension, Function, registered_operators
 
@@ -64,6 +65,11 @@ def load_extension(
         sources, arch=arch, wave_size=wave_size, include_dirs=include_dirs, defines=defines
     )
     return extension.entry_point()
+
+
+def extension_files() -> list[Path]:
+    """The sources of every extension that this process has loaded, and their own headers."""
+    return [path for extension in _loaded.values() for path in extension.files]
 
 
 def _import(binary: Path, wrap: Callable[[Function], Function]) -> ModuleType | None:

@@ -23,10 +23,10 @@ def find_target(arch: str) -> hardware.Target:
     return target
 
 
-def translate(module: Module) -> bytes:
+def translate(module: Module) -> str:
     """The program in the form that the runtime loads."""
     try:
-        return module.program().encode() + b"\0"
+        return module.program()
     except Untranslatable as gap:
         raise not_modelled(str(gap)) from None
 
@@ -85,8 +85,9 @@ def launch_triton(compiled: Any, grid: Sequence[int], arguments: Sequence[Any]) 
 
 @functools.cache
 def _load(ir: str, arch: str, wave_size: int) -> tuple[int, dict[str, list[Type]]]:
-    module = Module(ir, arch, wave_size)
-    program = native.library().emulator_load(translate(module))
+    with native.building():
+        module = Module(ir, arch, wave_size)
+        program = native.library().emulator_load(translate(module).encode())
     kernels = module.kernels.items()
     return program, {name: [p.pointee or p.type for p in kernel.parameters] for name, kernel in kernels}
 

@@ -10,7 +10,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,10 @@ class Launch(ctypes.Structure):
 
 @contextmanager
 def toolchain_errors() -> Iterator[None]:
+    """Surrounds a build."""
     try:
-        yield
+        with building():
+            yield
     except CouldNotRunError as error:
         raise CannotRun(str(error)) from None
     except OSError as error:
@@ -83,6 +85,7 @@ def interpreter() -> Path:
 class _State:
     library: ctypes.CDLL | None = None
     progress: Callable[[], object] | None = None
+    building: Callable[[], AbstractContextManager[object]] = nullcontext
     lent: dict[int, Any] = {}  # noqa: RUF012 (storages that kernels may use for now, by address)
 
 
@@ -125,9 +128,13 @@ def launch_count() -> int:
     return _State.library.emulator_launch_count() if _State.library else 0
 
 
-def on_progress(callback: Callable[[], object] | None) -> None:
-    """Call `callback` about twice a second while workgroups keep finishing."""
-    _State.progress = callback
+def watch(progress: Callable[[], object], building: Callable[[], AbstractContextManager[object]]) -> None:
+    """`progress` is called twice a second while workgroups keep finishing. `building` surrounds each build."""
+    _State.progress, _State.building = progress, building
+
+
+def building() -> AbstractContextManager[object]:
+    return _State.building()
 
 
 def raise_pending_fault() -> None:

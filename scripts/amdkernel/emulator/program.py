@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from amdkernel import processes
-from amdkernel.emulator.build import Options, StrPath, build
+from amdkernel.emulator.build import build
 from amdkernel.emulator.errors import CANNOT_RUN, KERNEL_FAULT, CannotRun, failure
+from amdkernel.emulator.unit import Options, StrPath
 
 
 def run_program(

@@ -7,7 +7,6 @@ import functools
 import re
 import shutil
 import sysconfig
-from collections.abc import Sequence
 from pathlib import Path
 
 from amdkernel.emulator import cache, native
@@ -20,7 +19,6 @@ _REPLACED = (
     *(f"ATen/hip/impl/HIP{name}MasqueradingAsCUDA.h" for name in ("GuardImpl", "Stream")),
 )
 _GPU_FOLDERS = ("ATen/cuda", "c10/cuda", "THC")
-_TORCH_HEADER = re.compile(r"(?:torch|ATen|c10|THC)/")
 
 
 def _package() -> Path:
@@ -49,19 +47,6 @@ def flags() -> list[str]:
 def libraries() -> list[str]:
     folder = _package() / "lib"
     return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
-
-
-def is_included(text: str, folders: Sequence[Path], seen: set[Path]) -> bool:
-    """Whether a source includes PyTorch, itself or through the headers in `folders`."""
-    for name in re.findall(r"(?m)^\s*#\s*include\s*[<\"]([^>\"]+)", text):
-        if _TORCH_HEADER.match(name):
-            return True
-        header = next((folder / name for folder in folders if (folder / name).is_file()), None)
-        if header and header.resolve() not in seen:
-            seen.add(header.resolve())
-            if is_included(read_text(header), [header.parent, *folders], seen):
-                return True
-    return False
 
 
 def with_hip_names(text: str) -> str:

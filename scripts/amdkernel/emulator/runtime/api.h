@@ -39,6 +39,9 @@ const char* emulator_failure_message();
 int emulator_take_failure();
 }
 
+// Pairs of a name and a program, then a null pointer. Every build defines it.
+extern const char* const emulator_programs[];
+
 // The card that hipGetDeviceProperties describes. Every build defines it.
 extern const struct EmulatorProduct {
   const char *name, *arch;

@@ -21,10 +21,14 @@ struct ihipEvent_t {
 namespace {
 
 struct Module {
-  const char* text;
+  const std::string name;
   void* loaded;
 
-  void* program() { return loaded ? loaded : loaded = emulator_load(text); }
+  void* program() {
+    for (const char* const* entry = emulator_programs; !loaded && *entry; entry += 2)
+      if (name == entry[0]) loaded = emulator_load(entry[1]);
+    return loaded;
+  }
 };
 
 struct Symbol {

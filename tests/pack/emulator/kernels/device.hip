@@ -1,9 +1,11 @@
-// One small kernel for each thing that the stand-in models or must catch. `run(name, in, out)` picks one.
+// One small kernel for each thing that the emulator models or must catch.
 #include <hip/hip_bf16.h>
 #include <hip/hip_fp16.h>
 #include <hip/hip_runtime.h>
 
-#define KERNEL(name) __global__ void name(const float* in, float* out)
+#include <hip/hip_cooperative_groups.h>
+
+#define KERNEL(name) extern "C" __global__ void name(const float* in, float* out)
 #define T threadIdx.x
 
 KERNEL(shuffle) { out[T] = __shfl(in[T], 3); }
@@ -40,12 +42,14 @@ KERNEL(to_bfloat16) { out[T] = __bfloat162float(__float2bfloat16(in[T])); }
 KERNEL(to_native_bfloat16) { out[T] = float(__bf16(in[T])); }
 
 template <bool Barrier>
-KERNEL(reverse) {
+__device__ void reverse_through_lds(const float* in, float* out) {
   __shared__ float tile[128];
   tile[T] = in[T];
   if (Barrier) __syncthreads();
   out[T] = tile[127 - T];
 }
+KERNEL(reverse) { reverse_through_lds<true>(in, out); }
+KERNEL(reverse_without_barrier) { reverse_through_lds<false>(in, out); }
 KERNEL(reverse_dynamic) {
   extern __shared__ float dynamic[];
   dynamic[T] = in[T];
@@ -69,6 +73,38 @@ KERNEL(buffer_store) {
   __builtin_amdgcn_raw_buffer_store_b32(__float_as_uint(in[T]), buffer, T * 4, 0, 0);
 }
 KERNEL(writes_nothing) {}
+KERNEL(junk_is_discarded) {
+  __shared__ float tile[128];
+  if (T < 5) tile[T] = in[T];
+  __syncthreads();
+  const float junk = *(volatile float*)&tile[T];
+  out[T] = T < 5 ? junk : -1;
+}
+KERNEL(sum_by_assembly) {
+  float sum = in[T];
+  asm("v_add_f32_dpp %0, %1, %0 row_shr:1 row_mask:0xf bank_mask:0xf" : "+v"(sum) : "v"(in[T]));
+  out[T] = sum;
+}
+KERNEL(tile_sum) {
+  namespace cg = cooperative_groups;
+  const auto tile = cg::tiled_partition<16>(cg::this_thread_block());
+  float sum = in[T];
+  for (int step = 8; step; step /= 2) sum += tile.shfl_xor(sum, step);
+  out[T] = sum + tile.meta_group_rank();
+}
+
+using Lds = __attribute__((address_space(3))) void*;
+template <bool Waits, bool Barrier>
+__device__ void load_directly(const float* in, float* out) {
+  __shared__ float tile[128];
+  __builtin_amdgcn_global_load_lds((void*)(in + T), (Lds)(tile + T / 64 * 64), 4, 0, 0);
+  if (Waits) asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+  if (Barrier) __builtin_amdgcn_s_barrier();
+  out[T] = tile[127 - T];
+}
+KERNEL(direct_load) { load_directly<true, true>(in, out); }
+KERNEL(direct_load_without_wait) { load_directly<false, true>(in, out); }
+KERNEL(direct_load_without_barrier) { load_directly<true, false>(in, out); }
 
 KERNEL(write_past_end) { out[T + 128] = 0; }
 KERNEL(write_before_start) { out[int(T) - 1] = 0; }
@@ -86,68 +122,29 @@ KERNEL(half_wave_mfma) {
   using f32x4 = float __attribute__((ext_vector_type(4)));
   if (T < 32) out[T] = __builtin_amdgcn_mfma_f32_16x16x4f32(in[T], in[T], f32x4{}, 0, 0, 0)[0];
 }
-KERNEL(crossed_branches) {
-  if (T % 2)
-    out[T] = __shfl_xor(in[T], 1);
-  else
-    out[T] = __shfl_xor(-in[T], 1);
+KERNEL(unwritten_lds) {
+  __shared__ float tile[128];
+  if (T < 60) tile[T] = in[T];
+  __syncthreads();
+  out[T] = tile[63 - T];
 }
-
-#undef T
-#ifdef TORCH_EXTENSION_NAME
-#include <torch/extension.h>
-
-// The test reads the names from these lines, and passes a line's position.
-torch::Tensor run(int64_t which, torch::Tensor input) {
-  torch::Tensor output = torch::empty_like(input);
-  int64_t position = 0;
-#define CASE(name, kernel, ...) \
-  if (which == position++) kernel<<<__VA_ARGS__>>>(input.data_ptr<float>(), output.data_ptr<float>());
-#define ONE_WAVE(name) CASE(name, name, 1, 64)
-  ONE_WAVE(shuffle)
-  ONE_WAVE(shuffle_in_16)
-  ONE_WAVE(shuffle_up)
-  ONE_WAVE(shuffle_down)
-  ONE_WAVE(shuffle_down_in_32)
-  ONE_WAVE(shuffle_xor)
-  ONE_WAVE(shuffle_from_inactive)
-  ONE_WAVE(first_active_lane)
-  ONE_WAVE(ballot)
-  ONE_WAVE(ballot_in_32_bits)
-  ONE_WAVE(swizzle_xor)
-  ONE_WAVE(swizzle_quad)
-  ONE_WAVE(dpp_quad)
-  ONE_WAVE(dpp_shift_keeps_old)
-  ONE_WAVE(dpp_shift_gives_zero)
-  ONE_WAVE(dpp_masked)
-  ONE_WAVE(dpp_sum)
-  ONE_WAVE(buffer_load)
-  ONE_WAVE(buffer_store)
-  ONE_WAVE(to_half)
-  ONE_WAVE(to_bfloat16)
-  ONE_WAVE(to_native_bfloat16)
-  ONE_WAVE(writes_nothing)
-  ONE_WAVE(write_past_end)
-  ONE_WAVE(write_before_start)
-  ONE_WAVE(copy_before_start)
-  ONE_WAVE(read_past_end)
-  ONE_WAVE(lds_past_end)
-  ONE_WAVE(half_mask)
-  ONE_WAVE(divide_by_zero)
-  ONE_WAVE(half_wave_mfma)
-  ONE_WAVE(crossed_branches)
-  CASE(block_vote, block_vote, 1, 128)
-  CASE(atomic_ticket, atomic_ticket, 1, 128)
-  CASE(reverse, reverse<true>, 1, 128)
-  CASE(reverse_without_barrier, reverse<false>, 1, 128)
-  CASE(reverse_dynamic, reverse_dynamic, 1, 128, 512)
-  CASE(reverse_by_assembly, reverse_by_assembly, 1, 128)
-  CASE(dynamic_too_small, reverse_dynamic, 1, 128, 256)
-  CASE(dynamic_past_lds, reverse_dynamic, 1, 128, 65540)
-  CASE(block_too_large, writes_nothing, 1, dim3(64, 32))
-  CASE(empty_grid, writes_nothing, 0, 64)
-  return output;
+KERNEL(overwritten_too_soon) {
+  __shared__ float tile[128];
+  float sum = 0;
+  for (int step = 0; step < in[3]; ++step) {
+    tile[T] = in[T] + step;
+    __syncthreads();
+    sum += tile[127 - T];
+  }
+  out[T] = sum;
 }
-
-PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) { module.def("run", &run); }
-#endif
+KERNEL(local_past_end) {
+  float local[300] = {};
+  local[int(in[T]) + 292] = 1;
+  out[T] = local[int(in[3])];
+}
+KERNEL(failed_assertion) { assert(in[T] < 10); }
+KERNEL(assembly_with_a_label) {
+  if (in[0] == 0) asm volatile("s_cbranch_scc1 end%=\nend%=:");
+  out[T] = 1;
+}

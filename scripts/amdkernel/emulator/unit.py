@@ -1,0 +1,177 @@
+"""Compiles one source twice, as HIP does: the device pass to LLVM IR, and the host pass to an object file."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from amdkernel import hardware
+from amdkernel.emulator import cache, native, torch_support
+from amdkernel.emulator.errors import BuildFailed, CannotRun, excerpt, failed_build, first_error, not_modelled
+from amdkernel.emulator.launch import find_target
+from amdkernel.emulator.sources import Source
+from amdkernel.toolchain.compiler import Compiler
+
+StrPath = str | os.PathLike[str]
+
+# Macros that change HIP's or PyTorch's headers, and so belong before the precompiled ones.
+_HEADER_SETTING = re.compile(r"-D(?:_*(?:HIP|CUDA)_(?:NO|ENABLE|DISABLE|FP8)\w+|NDEBUG|_GLIBCXX\w+)(?:=.*)?")
+_OUR_PART_OF_TORCH = re.compile(
+    r"\b(?:at|c10)::(?:cuda|hip)\b|\b(?:CUDA|HIP)\w*(?:Stream|Guard)|\b(?:C10|AT|TORCH)_(?:CUDA|HIP)|/headers-\w+/"
+)
+# Errors that having more of PyTorch's headers, or our names for its GPU, cannot cause.
+_PLAIN_MISTAKE = re.compile(
+    r"error: (?:use of undeclared identifier|unknown type name|expected '[;)\]]'|.* file not found"
+    r"|'__builtin_amdgcn\w+' needs target feature)(?!.*CPU)"
+)
+_FLAGS = {
+    "device": ("-gline-tables-only", "-S", "-emit-llvm"),
+    "back end": ("-nogpulib", "-O3", "-Xclang", "-disable-llvm-passes", "-fno-crash-diagnostics", "-w", "-c"),
+    "precompile": ("-fpch-instantiate-templates", "-S", "-Xclang", "-emit-pch"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the sources are built for."""
+
+    target: hardware.Target
+    wave_size: int
+    flags: tuple[str, ...]
+    is_extension: bool
+
+    @classmethod
+    def of(
+        cls,
+        arch: str,
+        wave_size: int | None,
+        include_dirs: Sequence[StrPath],
+        defines: Sequence[str],
+        *,
+        is_extension: bool,
+    ) -> Options:
+        target = find_target(arch)
+        if wave_size not in (None, 32, 64):
+            raise CannotRun(f"a wave has 32 or 64 lanes, not {wave_size}")
+        if wave_size == 32 and target.wave_size == 64:  # CDNA has no such mode
+            target = hardware.TARGETS["gfx1100"]
+        folders = [f"-I{Path(folder).absolute()}" for folder in include_dirs]
+        return cls(
+            target, wave_size or target.wave_size, (*folders, *(f"-D{x}" for x in defines)), is_extension
+        )
+
+
+class Unit:
+    def __init__(self, path: Path, compiler: Compiler, options: Options) -> None:
+        self.source = Source(path, [Path(flag[2:]) for flag in options.flags if flag.startswith("-I")])
+        self.compiler = compiler
+        self.options = options
+        self.command = [*compiler.hip_command(options.target.name), "-fPIC", "-w", "-fno-gpu-rdc"]
+        if options.is_extension:
+            self.command += torch_support.flags()
+
+    def compile(self) -> Path:
+        """A folder with host.o and, if there is device code, device.ll.
+
+        In place of a GPU binary, host.o holds the folder's name, by which the runtime finds the program.
+        """
+        source, hooks = self.source, cache.digest([native.SOURCES / "device_hooks.h"])
+        settings = (
+            self.command,
+            _FLAGS,
+            hooks,
+            self.compiler.version,
+            self.options.flags,
+            self.options.wave_size,
+        )
+        return cache.cached("object", (source.path, source.text, settings), self._build)
+
+    def _as_built(self, text: str) -> str:
+        return torch_support.with_hip_names(text) if self.options.is_extension else text
+
+    def _build(self, folder: Path) -> list[Path]:
+        inputs = self._copies(folder)
+        embedded = []
+        if self.source.may_have_device_code:
+            self._device_pass(inputs, folder / "device.ll")
+            (folder / "name").write_text(f"{folder.name}\0", encoding="utf-8")
+            embedded = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", str(folder / "name")]
+        host = ["--cuda-host-only", "-O0" if self.options.is_extension else "-O2", "-fvisibility=hidden"]
+        self._run(host, [*inputs, *embedded, "-c"], folder / "host.o")
+        read = {path for rule in folder.glob("*.d") for path in cache.dependencies(rule)}
+        return sorted(path for path in read if not cache.is_generated(path) and path != self.source.path)
+
+    def _copies(self, folder: Path) -> list[str]:
+        """Under the originals' names, because clang reads only UTF-8 and PyTorch renames CUDA's API."""
+        path, copy = self.source.path, folder / "source.hip"
+        name = json.dumps(str(path), ensure_ascii=False)
+        copy.write_text(f"#line 1 {name}\n{self._as_built(self.source.text)}", encoding="utf-8")
+        arguments = [*self.options.flags, "-iquote", str(path.parent), str(copy)]
+        for number, (header, text) in enumerate(self.source.headers.items()):
+            if (built := self._as_built(text).encode()) != header.read_bytes():
+                (folder / f"{number}.h").write_bytes(built)
+                arguments += ["-Xclang", "-remap-file", "-Xclang", f"{header};{folder}/{number}.h"]
+        return arguments
+
+    def _device_pass(self, inputs: list[str], ir: Path) -> None:
+        target = self.options.target
+        wave = ["-mwavefrontsize64"] if self.options.wave_size != target.wave_size else []
+        hooks = ["-include", str(native.SOURCES / "device_hooks.h")]
+        self._run(["--cuda-device-only", *wave], [*inputs, *hooks, *_FLAGS["device"]], ir)
+        # Only the back end knows whether the target has each instruction, and enough LDS.
+        clang = [str(self.compiler.path), "--target=amdgcn-amd-amdhsa", f"-mcpu={target.name}", *wave]
+        generated = self.compiler.build([*clang, *_FLAGS["back end"], str(ir), "-o", os.devnull], target.name)
+        if not generated.ok:
+            raise failed_build("\n".join([generated.log, *generated.notes]))
+
+    def _run(self, side: list[str], arguments: list[str], output: Path) -> None:
+        command, arch = [*self.command, *side], self.options.target.name
+        precompiled = (
+            self._precompiled(command) if self.options.is_extension and self.source.uses_torch else []
+        )
+        arguments = [*arguments, *_output_flags(output)]
+        done = self.compiler.build([*command, *precompiled, *arguments], arch)
+        if done.ok:
+            return
+        error, first = failed_build(done.log), first_error(done.log)
+        if isinstance(error, BuildFailed) and precompiled:
+            plain = (
+                done if _PLAIN_MISTAKE.search(first) else self.compiler.build([*command, *arguments], arch)
+            )
+            if plain.ok or _OUR_PART_OF_TORCH.search(first_error(plain.log)):
+                raise not_modelled(f"this use of PyTorch's GPU API ({first})")
+            error = failed_build(plain.log)
+        raise error
+
+    def _precompiled(self, command: list[str]) -> list[str]:
+        """PyTorch's headers take many times longer to compile than a kernel does."""
+        early = re.findall(
+            r"(?m)^\s*#\s*define\s+(\w+)[ \t]*(\w*)", self.source.text.partition("#include")[0]
+        )
+        settings = [*self.options.flags, *(f"-D{name}={value}" for name, value in early)]
+        command = [*command, *filter(_HEADER_SETTING.fullmatch, settings)]
+        if "--cuda-host-only" in command:  # the same for every target
+            common = f"--offload-arch={hardware.TUNED_TARGETS[0]}"
+            command = [common if word.startswith("--offload-arch") else word for word in command]
+
+        def precompile(folder: Path) -> list[Path]:
+            header = str(torch_support.headers() / "torch_prelude.h")
+            whole = [*command, header, *_FLAGS["precompile"], *_output_flags(folder / "torch.pch")]
+            if not (done := self.compiler.build(whole, self.options.target.name)).ok:
+                raise CannotRun(
+                    f"{self.compiler.version} cannot compile PyTorch's headers:\n{excerpt(done.log)}"
+                )
+            return cache.dependencies(folder / "torch.d")
+
+        folder = cache.cached("precompiled", (command, self.compiler.version), precompile)
+        return ["-Xclang", "-include-pch", "-Xclang", str(folder / "torch.pch")]
+
+
+def _output_flags(output: Path) -> list[str]:
+    """With a list of the files read beside the output. For a device pass the driver ignores -MF."""
+    dependencies = ["-Xclang", "-dependency-file", "-Xclang", str(output.with_suffix(".d"))]
+    return ["-MD", "-MF", os.devnull, *dependencies, "-o", str(output)]
