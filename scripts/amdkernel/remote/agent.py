@@ -31,7 +31,7 @@ SILENCE_SECONDS = 45.0
 PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _BYTES_PER_LINE = 720  # srun forwards output in pieces of 1 KiB
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
-_writing = threading.Lock()
+_writing, _starting = threading.Lock(), threading.Lock()
 
 
 def line(verb: str, text: bytes = b"") -> bytes:
@@ -91,6 +91,7 @@ def serve(silence_seconds: float) -> None:
     finally:
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             signal.signal(number, signal.SIG_IGN)
+        _starting.acquire()  # from here on, nothing is unpacked or started
         deadline = time.monotonic() + 5  # a process stuck in the GPU's driver cannot be killed
         while (left := descendants(os.getpid())) and time.monotonic() < deadline:
             send_signal(left, signal.SIGKILL)
@@ -119,8 +120,9 @@ def _ping() -> None:
 
 def _work(parcel: io.BytesIO, folder: Path) -> None:
     try:
-        zipfile.ZipFile(parcel).extractall(folder)
-        (folder / "tmp").mkdir()
+        with _starting:
+            zipfile.ZipFile(parcel).extractall(folder)
+            (folder / "tmp").mkdir()
         for job in sorted((folder / "jobs").iterdir()):
             for message in data_lines(_run(job, folder)):
                 _send(message)
@@ -134,10 +136,11 @@ def _run(job: Path, folder: Path) -> bytes:
     search_path = os.pathsep.join(filter(None, [str(folder / "pack"), os.environ.get("PYTHONPATH")]))
     own = {"PYTHONPATH": search_path, "PYTHONDONTWRITEBYTECODE": "1", "TMPDIR": str(folder / "tmp")}
     command = [sys.executable, "-c", "from amdkernel.remote.parcel import run_job; run_job()", str(job)]
-    status = subprocess.call(
-        command, cwd=folder / "pack", env={**os.environ, **own}, stdin=subprocess.DEVNULL, stdout=2
-    )
-    if status:
+    with _starting:
+        process = subprocess.Popen(
+            command, cwd=folder / "pack", env={**os.environ, **own}, stdin=subprocess.DEVNULL, stdout=2
+        )
+    if status := process.wait():
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         raise RuntimeError(f"the Python process {how} before it had a result")
     return job.with_suffix(".result").read_bytes()

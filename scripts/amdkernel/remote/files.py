@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,11 +28,15 @@ def below(folder: Path) -> Iterator[Path]:
         yield from filter(_is_file, (Path(parent, name) for name in names if not name.startswith(".")))
 
 
-def needed_by(named: Iterable[Path]) -> list[Path]:
-    """The named files and folders, with all that they import, include or name in a string. Absolute."""
+def needed_by(named: Collection[Path], search: Iterable[Path] = ()) -> list[Path]:
+    """The named files and folders, with all that they import, include or name in a string. Absolute.
+
+    Imports and includes are also looked up in the `search` folders.
+    """
+    search = list(map(_absolute, search))
     found: dict[Path, None] = {}
     queue = [file for path in named for file in (below(path) if path.is_dir() else [path])]
-    roots = {_absolute(path).parent for path in named if path.suffix == ".py"}
+    roots = {_absolute(path).parent for path in named if path.suffix == ".py"}.union(search)
     size = 0
     for path in map(_absolute, queue):
         if path in found or not _is_file(path):
@@ -41,15 +45,15 @@ def needed_by(named: Iterable[Path]) -> list[Path]:
         size += path.stat().st_size
         if size > MOST_BYTES:
             raise CouldNotRunError(
-                f"--via would have to send over {MOST_BYTES >> 20} MiB, {path} included. Put large data "
-                "on the far side, and open it there by its absolute path."
+                f"the files to be copied come to over {MOST_BYTES >> 20} MiB with {path}. Open large data by "
+                "its absolute path on the machine that runs the kernel, and it is not copied."
             )
         with suppress(CouldNotRunError, SyntaxError, ValueError):  # the far side reports these
             if path.suffix.lower() == ".py":
                 queue.extend(_used_by_python(path, roots))
             elif path.suffix.lower() in _C_SUFFIXES:
-                names = _INCLUDE.findall(read_text(path))
-                queue.extend(path.parent / name for name in names if not name.startswith("/"))
+                names = [name for name in _INCLUDE.findall(read_text(path)) if not name.startswith("/")]
+                queue.extend(folder / name for name in names for folder in (path.parent, *search))
     return list(found)
 
 

@@ -34,8 +34,8 @@ def _race_notes(races: list[str]) -> list[str]:
         return ["The emulator reported no race. It looks for them only when given --plugin race."]
     distinct = list({re.sub(r"\d+", "", race): race for race in reversed(races)}.values())[::-1]
     summary = (
-        f"RACES: the emulator made {len(races)} race report(s), of {len(distinct)} kind(s). A missing wait or "
-        "barrier still gives right numbers there, so do not trust this kernel until each is explained. "
+        f"RACES: the emulator made {len(races)} race report(s), of {len(distinct)} kind(s). A missing "
+        "wait or barrier still gives right numbers there, so explain each before you trust the kernel. "
         "Reports about ds_bpermute can be false."
     )
     return [summary, *distinct[:_RACES_SHOWN]]

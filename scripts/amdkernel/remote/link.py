@@ -90,7 +90,7 @@ class _Link:
                 stdin=pipe,
                 stdout=pipe,
                 stderr=pipe,
-                preexec_fn=lambda: agent.prctl(agent.PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509
+                preexec_fn=_end_with_this_process,  # noqa: PLW1509
             )
         except OSError as error:
             raise CouldNotRunError(
@@ -151,7 +151,8 @@ class _Link:
         self._closing.set()
         ended = self._ends_within(_GRACE_SECONDS if self._connected.is_set() else 0.2)
         family = [] if ended else [self._process.pid, *agent.descendants(self._process.pid)]
-        agent.send_signal(family, signal.SIGTERM)
+        for number in (signal.SIGTERM, signal.SIGCONT):
+            agent.send_signal(family, number)
         if not self._ends_within(_GRACE_SECONDS):
             agent.send_signal([self._process.pid, *agent.descendants(self._process.pid)], signal.SIGKILL)
             self._process.wait()
@@ -214,6 +215,12 @@ class _Link:
             print(text, file=sys.stderr, flush=True)
 
 
+def _end_with_this_process() -> None:
+    """On SIGINT, ssh ends and a waiting srun leaves the queue."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    agent.prctl(agent.PR_SET_PDEATHSIG, signal.SIGINT)
+
+
 def _opening(via: Via) -> bytes:
     """It starts with what any Python 3 can run, and is encoded so that a terminal's echo is no message."""
     source = Path(agent.__file__).read_text(encoding="utf-8") + f"\nserve({via.silence})\n"
@@ -225,8 +232,9 @@ def _opening(via: Via) -> bytes:
 
     return (
         "import base64, os, sys; "
-        f"refusal = {hidden(terminal)} if os.isatty(0) else {hidden(old)} if sys.version_info < (3, 10) else b''; "
-        "refusal and (os.write(1, refusal), os._exit(1))\n"
+        f"refusal = {hidden(terminal)} if os.isatty(0) "
+        f"else {hidden(old)} if sys.version_info < (3, 10) else b''; "
+        "_ = refusal and (os.write(1, refusal), os._exit(1))\n"
         f"os.environ.update({ {rocjitsu.VARIABLE: '1'} if via.names_emulator else {} }); "
         f"exec({hidden(source.encode())})\n"
         "os._exit(1)\n"
