@@ -5,6 +5,7 @@ pub mod commands;
 pub mod install;
 pub mod lint;
 pub mod pack;
+pub mod project;
 pub mod render;
 pub mod report;
 pub mod source;

@@ -1,18 +1,16 @@
 //! The command line: a file for each verb, and a few for what the verbs share.
 
+mod args;
 mod build;
 mod check;
 mod completions;
-mod deploy;
-mod env;
-mod finish;
 mod install;
 mod lint;
 mod lint_scope;
 mod list;
 mod new;
-mod owner;
-mod places;
+mod outdated;
+mod patch;
 mod sync;
 mod targets;
 mod uninstall;
@@ -26,8 +24,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::report::terminal;
-use env::Env;
+use crate::project::{Env, Status, Summary};
+use crate::report::{describe_error, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,15 +50,22 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Install a pack's skills for one or more agents
-    #[command(visible_alias = "add")]
     Install(install::Args),
-    /// Remove installed skills, and leave your own files
-    #[command(visible_alias = "remove")]
+    /// Install a source for the agents that this project uses; with a target first, the same as `install`
+    #[command(mut_args = install::with_source_first)]
+    Add(install::Args),
+    /// Remove an agent's installed skills, and leave your own files
     Uninstall(uninstall::Args),
+    /// Remove skills or packs for every agent; with a target first, the same as `uninstall`
+    Remove(uninstall::RemoveArgs),
     /// Make a project match its skillpack.lock
     Sync(sync::Args),
+    /// Say which sources have changed since they were pinned; writes nothing
+    Outdated(outdated::Args),
     /// Move skillpack.lock to each source's newest state, then sync
     Update(update::Args),
+    /// Save your edits to installed skills as patches, which every target and teammate then gets
+    Patch(patch::Args),
     /// Report how installed files differ from what was installed; writes and fetches nothing
     Check(check::Args),
     /// List a pack's skills, with their sizes and estimated context cost
@@ -88,23 +93,30 @@ enum Outcome {
     Done,
     /// Findings, drift or a conflict.
     Findings,
+    /// Some packs could not be read, and the others went ahead.
+    PartlyFailed,
 }
 
 pub fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Findings) => ExitCode::from(1),
+        Ok(Outcome::PartlyFailed) => ExitCode::from(2),
         Err(error) => {
-            terminal::error(describe(&error));
+            terminal::error(describe_error(&error));
             ExitCode::from(2)
         }
     }
 }
 
 fn run(cli: Cli) -> Result<Outcome> {
-    let env = Env::new(cli.targets);
+    let env = Env::new(cli.targets, terminal::OBSERVER);
     match cli.command {
-        Command::Install(args) => install::run(&args, &env),
+        Command::Install(args) => install::run(&args, &env, false),
+        Command::Add(args) => install::run(&args, &env, true),
+        Command::Remove(args) => uninstall::remove(&args, &env),
+        Command::Outdated(args) => outdated::run(&args, &env),
+        Command::Patch(args) => patch::run(&args, &env),
         Command::Uninstall(args) => uninstall::run(&args, &env),
         Command::Sync(args) => sync::run(&args, &env),
         Command::Update(args) => update::run(&args, &env),
@@ -120,18 +132,15 @@ fn run(cli: Cli) -> Result<Outcome> {
     }
 }
 
-/// The error, then each of its causes on a line of its own.
-fn describe(error: &anyhow::Error) -> String {
-    let mut text = String::new();
-    for cause in error.chain().map(ToString::to_string) {
-        if !text.contains(&cause) {
-            text += &format!("{}{cause}", if text.is_empty() { "" } else { "\ncause: " });
+impl Outcome {
+    fn of(summary: &Summary) -> Self {
+        if summary.failures.is_empty() {
+            Self::failing_if(summary.status == Status::Blocked)
+        } else {
+            Self::PartlyFailed
         }
     }
-    text
-}
 
-impl Outcome {
     fn failing_if(failed: bool) -> Self {
         if failed { Self::Findings } else { Self::Done }
     }

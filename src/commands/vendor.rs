@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::places::{self, Scope};
 use super::{Env, Outcome};
 use crate::install::folder::physical;
 use crate::install::{State, disk};
@@ -50,9 +49,10 @@ pub fn run(command: &Command, env: &Env) -> Result<Outcome> {
             known.join(", ")
         );
     }
-    Scope::project(dir).require_dir()?;
+    crate::project::Scope::project(dir)?.require_present()?;
     let project = physical(dir)?;
-    let _guard = places::guard([project.as_path()].into_iter(), false)?;
+    let mut mutex = env.mutex(true);
+    mutex.lock(&project)?;
     let state = State::in_folder(&project);
     for (name, upstream) in all.iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
         let fetched = fetch(name, upstream, &state).with_context(|| format!("cannot fetch `{name}`"));

@@ -1,14 +1,13 @@
-//! How a skills folder differs from its receipt, and a receipt from the lock.
+//! How a folder differs from its receipt.
 
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::lock::{Locked, Wish};
-use super::plan::{self, Action, Policy};
+use super::Record;
+use super::plan::{self, Action, Policy, States};
 use super::receipt::Entry;
-use super::survey::{self, Node};
-use super::{Record, job};
+use super::scan::{self, Node};
 use crate::pack::PackPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +21,16 @@ pub enum Drift {
 
 /// The plan for installing exactly what the record says, read as a list of differences.
 pub fn files(folder: &Path, record: &Record) -> Result<Vec<(PackPath, Drift)>> {
-    let disk = survey::survey(folder, &record.paths().collect(), &Default::default())?;
-    let files = job::as_it_stands(record, &disk);
-    let plan = plan::plan(&files, &files, &Default::default(), &disk, Policy::Stop);
+    let disk = scan::scan(folder, &record.paths().collect(), &Default::default())?;
+    let files = record.files_as_written(&disk);
+    let states = States {
+        wanted: &files,
+        recorded: files.iter().collect(),
+        preexisting: Default::default(),
+        no_longer_brought: &Default::default(),
+        disk: &disk,
+    };
+    let plan = plan::plan(&states, Policy::Stop);
     let mut found = Vec::new();
     for (path, entry) in &files {
         let has_same_content = || disk.get(path).and_then(Node::entry).is_some_and(|found| found.has_content_of(entry));
@@ -43,22 +49,14 @@ pub fn files(folder: &Path, record: &Record) -> Result<Vec<(PackPath, Drift)>> {
     Ok(found)
 }
 
-/// Why what is installed is not what the lock asks for.
-pub fn against_lock(record: &Record, locked: &Locked, wish: &Wish) -> Option<String> {
-    if record.link {
-        return Some("it is linked, and the lock asks for a copy".to_owned());
+impl Drift {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Edited => "edited",
+            Self::Missing => "missing",
+            Self::Added => "added",
+            Self::ModeChanged => "mode-changed",
+            Self::DanglingLink => "dangling-link",
+        }
     }
-    if record.layout != wish.layout {
-        return Some("the lock has another layout".to_owned());
-    }
-    let is_asked =
-        |name: &&String| (wish.only.is_empty() || wish.only.contains(*name)) && !wish.without.contains(*name);
-    let lacking = locked.skills.keys().filter(is_asked).filter(|name| !record.skills.contains_key(*name));
-    let differing = record
-        .skills
-        .iter()
-        .filter(|(name, skill)| locked.skills.get(*name) != Some(&skill.digest) || wish.without.contains(*name));
-    let names: Vec<_> = lacking.chain(differing.map(|(name, _)| name)).map(String::as_str).collect();
-    let more = if names.len() > 5 { ", ..." } else { "" };
-    (!names.is_empty()).then(|| format!("it differs from the lock in {}{more}", names[..names.len().min(5)].join(", ")))
 }

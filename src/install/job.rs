@@ -1,64 +1,78 @@
-//! Gathers what should change in one skills folder, and plans it.
+//! Gathers what should change in one folder, and plans it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::plan::{self, Action, Plan, Policy};
-use super::receipt::{Entry, FOLDER_OWNER, Files};
-use super::survey::{self, Node, Survey};
-use super::{Folder, Receipt, Record};
-use crate::pack::PackPath;
+use super::plan::{self, Action, Plan, Policy, States};
+use super::receipt::{Entry, Files, Journal};
+use super::scan::{self, Scan};
+use super::{Folder, Owner, Receipt, Record, receipt_format};
 use crate::pack::path::folded;
+use crate::pack::{File, PackPath};
 use crate::render::Item;
 use crate::render::template::Generator;
+
+pub type Items = BTreeMap<PackPath, Item>;
 
 pub struct Job {
     pub folder: Folder,
     pub before: Receipt,
-    changes: BTreeMap<String, Change>,
-    /// Top folders that are a source. They are never written to, and no longer owned.
+    changes: BTreeMap<Owner, Change>,
+    /// Top folders that are some pack's source. They are never written to, and no longer owned.
     sources: BTreeSet<String>,
-    vouched_for: BTreeSet<String>,
 }
 
-/// An owner's next state. Files already in `record` are carried over untouched.
-struct Change {
-    record: Option<Record>,
-    items: BTreeMap<PackPath, Item>,
+/// An owner's next state.
+#[derive(Default)]
+pub struct Change {
+    /// `None` removes the owner. Files that are already in the record are carried over untouched.
+    pub record: Option<Record>,
+    pub items: Items,
+    /// Files that the receipt lacks, and that are not the user's only copy if they equal their item.
+    pub accounted_for: BTreeSet<PackPath>,
+    /// Files that the pack still has and the install no longer brings. An edited one stays, as the user's.
+    pub no_longer_brought: BTreeSet<PackPath>,
 }
 
 pub struct Planned {
     pub folder: Folder,
     pub plan: Plan,
-    /// Top folders that two packs want: the name, and both packs.
-    pub clashes: Vec<(String, String, String)>,
+    /// Top folders that two owners want: the name, and both owners.
+    pub clashes: Vec<(String, Owner, Owner)>,
     pub before: Receipt,
     pub after: Receipt,
-    pub items: BTreeMap<PackPath, Item>,
-    /// The owners whose files may change, each with the entries that stand until they do.
-    pub(super) standing: BTreeMap<String, Files>,
-    pub(super) disk: Survey,
+    pub items: Items,
+    /// What is written in place of an item: the item with the user's edit in it.
+    pub(super) merged: Items,
+    /// The owners whose files may change, each with the entries that hold until they do.
+    pub(super) written: BTreeMap<Owner, Files>,
+    pub(super) disk: Scan,
+}
+
+/// The changes of all owners, put together.
+#[derive(Default)]
+struct Combined {
+    after: Receipt,
+    items: Items,
+    wanted: Files,
+    carried: BTreeSet<PackPath>,
+    accounted_for: BTreeSet<PackPath>,
+    no_longer_brought: BTreeSet<PackPath>,
 }
 
 impl Job {
-    pub fn open(folder: Folder) -> Result<Self> {
-        Ok(Self {
-            before: Receipt::load(&folder.real)?,
-            folder,
-            changes: BTreeMap::new(),
-            sources: BTreeSet::new(),
-            vouched_for: BTreeSet::new(),
-        })
+    pub fn new(folder: Folder, before: Receipt) -> Self {
+        Self { before, folder, changes: BTreeMap::new(), sources: BTreeSet::new() }
     }
 
-    pub fn put(&mut self, owner: &str, record: Record, items: BTreeMap<PackPath, Item>) {
-        self.changes.insert(owner.to_owned(), Change { record: Some(record), items });
+    pub fn put(&mut self, owner: Owner, change: Change) {
+        self.changes.insert(owner, change);
     }
 
-    pub fn remove(&mut self, owner: &str) {
-        self.changes.insert(owner.to_owned(), Change { record: None, items: BTreeMap::new() });
+    pub fn remove(&mut self, owner: Owner) {
+        self.put(owner, Change::default());
     }
 
     /// Returns whether the folder was not yet protected.
@@ -66,79 +80,98 @@ impl Job {
         self.sources.insert(top.to_owned())
     }
 
-    /// Says that this owner's files are skillpack's though it has no receipt.
-    pub fn vouch_for(&mut self, owner: &str) {
-        self.vouched_for.insert(owner.to_owned());
-    }
-
-    pub fn changes(&self, owner: &str) -> bool {
-        self.changes.contains_key(owner)
+    pub fn change(&self, owner: &Owner) -> Option<&Change> {
+        self.changes.get(owner)
     }
 
     pub fn is_idle(&self) -> bool {
         self.changes.is_empty()
     }
 
+    /// Every record as it will be.
+    pub fn next_records(&self) -> impl Iterator<Item = (&Owner, &Record)> {
+        let kept = self.before.records.iter().filter(|(owner, _)| !self.changes.contains_key(*owner));
+        kept.chain(self.changes.iter().filter_map(|(owner, change)| Some((owner, change.record.as_ref()?))))
+    }
+
     /// Regenerates the files that describe the whole folder, such as an index of every pack's skills.
-    pub fn generate(&mut self, generator: &Generator) -> Result<()> {
+    pub fn generate_index(&mut self, generator: &Generator) -> Result<()> {
         if generator.is_empty() {
             return Ok(());
         }
-        let kept = self.before.installed().filter(|(owner, _)| !self.changes(owner)).map(|(_, record)| record);
-        let records = kept.chain(self.changes.values().filter_map(|change| change.record.as_ref()));
-        let listed: BTreeMap<_, _> = records.flat_map(|record| &record.listed).collect();
-        if listed.is_empty() {
-            self.remove(FOLDER_OWNER);
-        } else {
-            let files = generator.for_folder(&listed)?.into_iter().map(|(path, text)| (path, Item::generated(text)));
-            self.put(FOLDER_OWNER, Record::default(), files.collect());
+        let listed: BTreeMap<_, _> = self.next_records().flat_map(|(_, record)| &record.inventory.listed).collect();
+        let mut change = Change::default();
+        if !listed.is_empty() {
+            change
+                .items
+                .extend(generator.for_folder(&listed)?.into_iter().map(|(path, text)| (path, Item::generated(text))));
+            change.record = Some(Record::default());
         }
+        self.put(Owner::Index, change);
         Ok(())
     }
 
     pub fn plan(self, policy: Policy) -> Result<Planned> {
-        let Self { folder, before, changes, sources, vouched_for } = self;
-        let is_free = |path: &PackPath| !sources.contains(path.top());
+        let Self { folder, before, changes, sources } = self;
         let owners: Vec<_> = changes.keys().cloned().collect();
-        let unchanged = before.packs.iter().filter(|(owner, _)| !changes.contains_key(*owner));
-        let mut after = Receipt::with(unchanged.map(|(owner, record)| (owner.clone(), record.clone())).collect());
-        let (mut items, mut wanted, mut carried) = (BTreeMap::new(), Files::new(), BTreeSet::new());
+        let mut next = Combined::of(&before, changes, &sources)?;
+        // A clash explains every conflict in its folder, so nothing there is planned.
+        let clashes = clashes(&next.after);
+        let is_clear = |path: &PackPath| !clashes.iter().any(|(top, ..)| top == path.top());
+        next.wanted.retain(|path, _| is_clear(path));
+        let is_open = |path: &PackPath| !sources.contains(path.top()) && !next.carried.contains(path) && is_clear(path);
+
+        let old_records = || owners.iter().filter_map(|owner| before.records.get(owner));
+        let paths = old_records().flat_map(Record::paths).filter(|path| is_open(path)).chain(next.wanted.keys());
+        let disk = scan::scan(&folder.real, &paths.collect(), &next.items)?;
+        let mut written = BTreeMap::new();
+        for owner in &owners {
+            let mut files = before.records.get(owner).map(|record| record.files_as_written(&disk)).unwrap_or_default();
+            files.retain(|path, _| !sources.contains(path.top()));
+            written.insert(owner.clone(), files);
+        }
+        let states = States {
+            wanted: &next.wanted,
+            recorded: written.values().flatten().filter(|(path, _)| is_open(path)).collect(),
+            preexisting: old_records().flat_map(|record| &record.inventory.preexisting).collect(),
+            no_longer_brought: &next.no_longer_brought,
+            disk: &disk,
+        };
+        let plan = plan::plan(&states, policy);
+
+        let was_there_first = |path: &&PackPath| {
+            let is_new = || is_open(path) && !states.recorded.contains_key(path) && !next.accounted_for.contains(*path);
+            !plan.get(*path).is_some_and(|action| action.needs_content())
+                && (states.preexisting.contains(path) || is_new())
+        };
+        for (_, record) in next.after.records.iter_mut().filter(|(owner, _)| owners.contains(owner)) {
+            record.inventory.preexisting = record.inventory.files.keys().filter(was_there_first).cloned().collect();
+        }
+        let Combined { after, items, .. } = next;
+        Ok(Planned { folder, plan, clashes, before, after, items, merged: Items::new(), written, disk })
+    }
+}
+
+impl Combined {
+    fn of(before: &Receipt, changes: BTreeMap<Owner, Change>, sources: &BTreeSet<String>) -> Result<Self> {
+        receipt_format::check_room(changes.values().flat_map(|change| change.items.keys()))?;
+        let mut next = Self::default();
+        let unchanged = before.records.iter().filter(|(owner, _)| !changes.contains_key(*owner));
+        next.after.records.extend(unchanged.map(|(owner, record)| (owner.clone(), record.clone())));
         for (owner, mut change) in changes {
             let Some(mut record) = change.record else { continue };
-            change.items.retain(|path, _| is_free(path));
-            carried.extend(record.paths().cloned());
+            change.items.retain(|path, _| !sources.contains(path.top()));
+            next.carried.extend(record.paths().cloned());
             let entries = change.items.par_iter().map(|(path, item)| Ok((path.clone(), Entry::of(item)?)));
             let mut entries: Files = entries.collect::<Result<Vec<_>>>()?.into_iter().collect();
-            wanted.append(&mut entries.clone());
-            record.files.append(&mut entries);
-            items.append(&mut change.items);
-            after.packs.insert(owner, record);
+            next.wanted.append(&mut entries.clone());
+            record.inventory.files.append(&mut entries);
+            next.items.append(&mut change.items);
+            next.accounted_for.append(&mut change.accounted_for);
+            next.no_longer_brought.append(&mut change.no_longer_brought);
+            next.after.records.insert(owner, record);
         }
-
-        let is_open = |path: &&PackPath| is_free(path) && !carried.contains(*path);
-        let old_records = || owners.iter().filter_map(|owner| before.packs.get_key_value(owner));
-        let paths = old_records().flat_map(|(_, record)| record.paths()).filter(is_open).chain(wanted.keys());
-        let disk = survey::survey(&folder.real, &paths.collect(), &wanted)?;
-        let mut standing: BTreeMap<_, _> = owners.iter().map(|owner| (owner.clone(), Files::new())).collect();
-        standing.extend(old_records().map(|(owner, record)| (owner.clone(), as_it_stands(record, &disk))));
-        standing.values_mut().for_each(|files| files.retain(|path, _| is_free(path)));
-        let recorded = standing.values().flatten().filter(|(path, _)| is_open(path));
-        let recorded: Files = recorded.map(|(path, entry)| (path.clone(), entry.clone())).collect();
-
-        let not_written = old_records().flat_map(|(_, record)| &record.found).collect();
-        let mut plan = plan::plan(&wanted, &recorded, &not_written, &disk, policy);
-        mend_scripts(&mut plan, &items, &disk)?;
-        for (owner, record) in after.packs.iter_mut().filter(|(owner, _)| owners.contains(owner)) {
-            let is_new =
-                |path: &PackPath| !vouched_for.contains(owner) && is_open(&path) && !recorded.contains_key(path);
-            let stays = |path: &PackPath| !plan.get(path).is_some_and(|action| action.needs_content());
-            let found = record.files.keys().filter(|path| stays(path) && (not_written.contains(path) || is_new(path)));
-            record.found = found.cloned().collect();
-        }
-        let clashes = clashes(&after);
-        // A clash explains every conflict in its folder.
-        plan.retain(|path, _| !clashes.iter().any(|(top, ..)| top == path.top()));
-        Ok(Planned { folder, plan, clashes, before, after, items, standing, disk })
+        Ok(next)
     }
 }
 
@@ -151,60 +184,50 @@ impl Planned {
         self.plan.values().any(|action| action.writes())
     }
 
+    /// Who had `path`, and what skillpack had written there.
+    pub fn written_at(&self, path: &PackPath) -> Option<(&Owner, &Entry)> {
+        self.written.iter().find_map(|(owner, files)| Some((owner, files.get(path)?)))
+    }
+
+    /// Has `file` written at `path`. The receipt still gets the pack's version, so the difference stays an edit.
+    pub fn merge(&mut self, path: &PackPath, file: File) {
+        self.plan.insert(path.clone(), Action::Merge);
+        self.merged.insert(path.clone(), Item::File { file, source: None });
+        self.after.records.values_mut().for_each(|record| _ = record.inventory.preexisting.remove(path));
+    }
+
+    pub(super) fn content(&self, path: &PackPath) -> &Item {
+        self.merged.get(path).unwrap_or_else(|| &self.items[path])
+    }
+
     /// The receipt to leave while files change: it knows each file in both its states.
-    pub(super) fn intent(&self) -> Receipt {
-        let mut intent = self.after.clone();
-        for (owner, standing) in &self.standing {
-            let Some(known) = self.after.packs.get(owner).or(self.before.packs.get(owner)) else { continue };
-            let next =
-                self.after.packs.get(owner).into_iter().flat_map(|record| record.files.iter().chain(&record.pending));
-            let pending = next
-                .filter(|(path, entry)| standing.get(*path) != Some(entry))
-                .map(|(path, entry)| (path.clone(), entry.clone()));
-            let mut record =
-                Record { files: standing.clone(), pending: pending.collect(), unfinished: true, ..known.clone() };
+    pub(super) fn journaled(&self) -> Receipt {
+        let untouched = self.after.records.iter().filter(|(owner, _)| !self.written.contains_key(*owner));
+        let mut records: BTreeMap<_, _> = untouched.map(|(owner, record)| (owner.clone(), record.clone())).collect();
+        for (owner, written) in &self.written {
+            let (earlier, next) = (self.before.records.get(owner), self.after.records.get(owner));
+            let Some(mut record) = next.or(earlier).cloned() else { continue };
+            let mut pending = std::mem::replace(&mut record.inventory.files, written.clone());
+            pending.extend(record.journal.take().into_iter().flat_map(|journal| journal.pending));
+            pending.retain(|path, entry| next.is_some() && written.get(path) != Some(entry));
+            record.journal = Some(Journal { pending });
             record
-                .found
-                .extend(self.before.packs.get(owner).into_iter().flat_map(|earlier| earlier.found.iter().cloned()));
-            intent.packs.insert(owner.clone(), record);
+                .inventory
+                .preexisting
+                .extend(earlier.iter().flat_map(|earlier| &earlier.inventory.preexisting).cloned());
+            records.insert(owner.clone(), record);
         }
-        intent
+        Receipt { records }
     }
 }
 
-/// A record's files, with those that an interrupted install had already written.
-pub(super) fn as_it_stands(record: &Record, disk: &Survey) -> Files {
-    let mut files = record.files.clone();
-    for (path, entry) in &record.pending {
-        let found = disk.get(path).and_then(Node::entry);
-        let is_as_before = found.is_some() && found == files.get(path);
-        if (found.is_some_and(|found| found.has_content_of(entry)) && !is_as_before)
-            || (found.is_none() && !files.contains_key(path))
-        {
-            files.insert(path.clone(), entry.clone());
-        }
-    }
-    files
-}
-
-/// Line ends do not count as a change, except where they stop a script from starting.
-fn mend_scripts(plan: &mut Plan, items: &BTreeMap<PackPath, Item>, disk: &Survey) -> Result<()> {
-    for (path, _) in disk.iter().filter(|(_, node)| matches!(node, Node::Known { is_crlf_script: true, .. })) {
-        let Some(file) = items.get(path).and_then(Item::file) else { continue };
-        if matches!(plan.get(path), None | Some(Action::SetMode)) && !survey::is_crlf_script(path, &file.read()?) {
-            plan.insert(path.clone(), Action::Replace { back_up: false });
-        }
-    }
-    Ok(())
-}
-
-fn clashes(receipt: &Receipt) -> Vec<(String, String, String)> {
-    if receipt.packs.len() < 2 {
+fn clashes(receipt: &Receipt) -> Vec<(String, Owner, Owner)> {
+    if receipt.records.len() < 2 {
         return Vec::new();
     }
     let mut owners = HashMap::new();
     let mut clashes = BTreeSet::new();
-    for (owner, record) in &receipt.packs {
+    for (owner, record) in &receipt.records {
         for top in record.paths().map(PackPath::top) {
             let first = *owners.entry(folded(top)).or_insert(owner);
             if first != owner {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::receipt::{Entry, Files};
-use super::survey::{Node, Survey};
+use super::scan::{Node, Scan};
 use crate::pack::PackPath;
 use crate::pack::tree::below;
 
@@ -20,8 +20,14 @@ pub enum Policy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Create,
-    Replace { back_up: bool },
-    Remove { back_up: bool },
+    Replace {
+        back_up: bool,
+    },
+    Remove {
+        back_up: bool,
+    },
+    /// Write a file that has the user's edit in it, after a backup. Only `Planned::merge` chooses this.
+    Merge,
     SetMode,
     Keep,
     Conflict(Conflict),
@@ -39,28 +45,36 @@ pub enum Conflict {
 /// Files that need nothing are not in it.
 pub type Plan = BTreeMap<PackPath, Action>;
 
-/// `not_written` are the recorded files that were there before skillpack was.
-pub fn plan(
-    wanted: &Files,
-    recorded: &Files,
-    not_written: &BTreeSet<&PackPath>,
-    disk: &Survey,
-    policy: Policy,
-) -> Plan {
+/// The three states of a folder that a plan is made from.
+pub struct States<'a> {
+    pub wanted: &'a Files,
+    pub recorded: BTreeMap<&'a PackPath, &'a Entry>,
+    /// The recorded files that were there before skillpack was.
+    pub preexisting: BTreeSet<&'a PackPath>,
+    /// The recorded files that the pack still has, and the install no longer brings.
+    pub no_longer_brought: &'a BTreeSet<PackPath>,
+    pub disk: &'a Scan,
+}
+
+pub fn plan(states: &States, policy: Policy) -> Plan {
+    let States { wanted, recorded, preexisting, no_longer_brought, disk } = states;
     let mut plan = Plan::new();
-    for path in wanted.keys().chain(recorded.keys().filter(|path| !wanted.contains_key(*path))) {
+    for path in wanted.keys().chain(recorded.keys().copied().filter(|path| !wanted.contains_key(*path))) {
         let found = disk.get(path).filter(|node| node.is_content());
-        plan.extend(
-            decide(found, recorded.get(path), wanted.get(path), policy)
-                .map(|action| (path.clone(), if not_written.contains(path) { spare(action, policy) } else { action })),
-        );
+        let action = match decide(found, recorded.get(path).copied(), wanted.get(path), policy) {
+            Some(Action::Conflict(Conflict::EditedAndDropped)) if no_longer_brought.contains(path) => Action::Keep,
+            Some(action) if preexisting.contains(path) => protect_preexisting(action, policy),
+            Some(action) => action,
+            None => continue,
+        };
+        plan.insert(path.clone(), action);
     }
     // A new file needs folders above it, and nothing where it goes.
     let created: Vec<_> =
         plan.iter().filter(|(_, action)| **action == Action::Create).map(|(path, _)| path.clone()).collect();
     for path in created.iter().filter(|path| disk.contains_key(path.top())) {
         let above = path.ancestors().filter_map(|folder| disk.get_key_value(folder));
-        for (blocker, node) in above.chain(below(disk, path)).filter(|(_, node)| node.is_content()) {
+        for (blocker, node) in above.chain(below(*disk, path)).filter(|(_, node)| node.is_content()) {
             if !matches!(plan.get(blocker), Some(Action::Remove { .. })) {
                 plan.insert(blocker.clone(), settle(Conflict::InTheWay, node, None, policy));
             }
@@ -74,6 +88,10 @@ fn decide(found: Option<&Node>, recorded: Option<&Entry>, wanted: Option<&Entry>
     let Some(node) = found else { return wanted.map(|_| Action::Create) };
     let equals = |entry: &Entry| node.entry().is_some_and(|found| found.has_content_of(entry));
     Some(match (recorded, wanted) {
+        // Line ends do not count as a change, except where they stop a script from starting.
+        (_, Some(wanted)) if equals(wanted) && matches!(node, Node::Known { has_broken_line_ends: true, .. }) => {
+            Action::Replace { back_up: false }
+        }
         (_, Some(wanted)) if equals(wanted) => return decide_mode(node.entry()?, recorded, wanted, policy),
         (None, None) => return None,
         (None, Some(_)) => settle(Conflict::InTheWay, node, wanted, policy),
@@ -104,8 +122,8 @@ fn settle(conflict: Conflict, node: &Node, wanted: Option<&Entry>, policy: Polic
     }
 }
 
-/// Spares files that equal the receipt and that skillpack did not write.
-fn spare(action: Action, policy: Policy) -> Action {
+/// A file that equals the receipt, and that skillpack did not write, may be the user's only copy.
+fn protect_preexisting(action: Action, policy: Policy) -> Action {
     match action {
         Action::Replace { .. } => Action::Replace { back_up: true },
         Action::Remove { .. } if policy == Policy::Force => Action::Remove { back_up: true },
@@ -120,10 +138,10 @@ impl Action {
     }
 
     pub fn needs_content(self) -> bool {
-        matches!(self, Self::Create | Self::Replace { .. })
+        matches!(self, Self::Create | Self::Replace { .. } | Self::Merge)
     }
 
     pub fn backs_up(self) -> bool {
-        matches!(self, Self::Replace { back_up: true } | Self::Remove { back_up: true })
+        matches!(self, Self::Replace { back_up: true } | Self::Remove { back_up: true } | Self::Merge)
     }
 }

@@ -1,60 +1,82 @@
-//! `.skillpack.json`: what was written into one skills folder.
+//! The receipt: what skillpack wrote into one folder, and for whom. `receipt_format.rs` has its form on disk.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::fmt;
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::stored::{self, Stored};
+use super::PackId;
+use super::receipt_format::RawEntry;
+use super::scan::{Node, Scan};
+use crate::pack::PackPath;
 use crate::pack::hash::Hash;
-use crate::pack::{PackPath, RECEIPT_FILE};
 use crate::render::{Item, Layout, Selection};
-
-/// The owner of files that are generated for the whole folder. No pack can have this name.
-pub const FOLDER_OWNER: &str = "(folder)";
+use crate::source::Origin;
 
 pub type Files = BTreeMap<PackPath, Entry>;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Receipt {
-    version: u32,
-    pub packs: BTreeMap<String, Record>,
+    pub records: BTreeMap<Owner, Record>,
 }
 
-/// One pack's share of the folder.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+/// Whom a set of files was written for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    /// Files that describe the whole folder, such as an index of every pack's skills.
+    Index,
+    /// The output of `skillpack build`. It has one owner, so that each build replaces the last.
+    Build,
+    Pack(PackId),
+}
+
+/// One owner's share of the folder.
+#[derive(Clone, Default, PartialEq)]
 pub struct Record {
-    pub source: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provenance: Provenance,
+    pub inventory: Inventory,
+    /// Present from before an install's first write until after its last.
+    pub journal: Option<Journal>,
+}
+
+/// Where the files came from, and what was asked for.
+#[derive(Clone, Default, PartialEq)]
+pub struct Provenance {
+    /// Every pack has one.
+    pub origin: Option<Origin>,
     pub commit: Option<String>,
     pub targets: BTreeSet<String>,
-    pub layout: Layout,
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub link: bool,
-    /// Whether `skillpack.lock` accounts for this install.
-    #[serde(default, skip_serializing_if = "is_false")]
+    pub request: Request,
+    /// Whether a project's `skillpack.lock` accounts for this install.
     pub locked: bool,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub only: BTreeSet<String>,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub without: BTreeSet<String>,
+    /// A digest of the project's patches for this pack, if it had any.
+    pub patches: Option<Hash>,
+}
+
+/// What one target is to get of one pack.
+#[derive(Clone, Default, PartialEq)]
+pub struct Request {
+    pub layout: Layout,
+    pub selection: Selection,
+    pub link: bool,
+}
+
+/// What is in the folder.
+#[derive(Clone, Default, PartialEq)]
+pub struct Inventory {
     pub skills: BTreeMap<String, SkillRecord>,
     /// Descriptions, kept only where a generated index needs them.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub listed: BTreeMap<String, String>,
     pub files: Files,
     /// Files that were already there, equal to the pack's. They may be the only copy, so they are never just deleted.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub found: BTreeSet<PackPath>,
-    /// Set from before the first write until after the last.
-    #[serde(default, skip_serializing_if = "is_false")]
-    pub unfinished: bool,
-    /// What an unfinished install is writing. A file may be in this state or in that of `files`.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub preexisting: BTreeSet<PackPath>,
+}
+
+/// What lets the next run finish an install that was cut short.
+#[derive(Clone, Default, PartialEq)]
+pub struct Journal {
+    /// What is being written. A file may be in this state or in the inventory's.
     pub pending: Files,
 }
 
@@ -76,79 +98,96 @@ pub enum Entry {
     Link(String),
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RawEntry {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    hash: Option<Hash>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    mode: Option<Mode>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    link: Option<String>,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-enum Mode {
-    #[serde(rename = "644")]
-    Plain,
-    #[serde(rename = "755")]
-    Executable,
-}
-
 impl Receipt {
-    /// A folder with no receipt has an empty one.
-    pub fn load(folder: &Path) -> Result<Self> {
-        Ok(Self::read(&folder.join(RECEIPT_FILE))?.unwrap_or(Self { version: stored::VERSION, packs: BTreeMap::new() }))
+    pub fn pack(&self, id: &PackId) -> Option<&Record> {
+        self.records.get(&Owner::Pack(id.clone()))
     }
 
-    pub fn with(packs: BTreeMap<String, Record>) -> Self {
-        Self { version: stored::VERSION, packs }
+    pub fn packs(&self) -> impl Iterator<Item = (&PackId, &Record)> {
+        self.records.iter().filter_map(|(owner, record)| Some((owner.pack()?, record)))
     }
 
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut bytes = serde_json::to_vec_pretty(self)?;
-        bytes.push(b'\n');
-        Ok(bytes)
+    /// Whether skillpack wrote these contents at this path, so that deleting them loses nothing.
+    pub fn wrote(&self, path: &str, found: &Entry) -> bool {
+        let has = |files: &Files| files.get(path).is_some_and(|entry| entry.has_content_of(found));
+        self.records.values().any(|Record { inventory, journal, .. }| {
+            (has(&inventory.files) && !inventory.preexisting.contains(path))
+                || journal.as_ref().is_some_and(|journal| has(&journal.pending))
+        })
     }
 
-    /// The records of real packs.
-    pub fn installed(&self) -> impl Iterator<Item = (&String, &Record)> {
-        self.packs.iter().filter(|(name, _)| *name != FOLDER_OWNER)
+    /// Joins the two sides of a merge conflict. A file that they disagree on may be in either state.
+    pub fn union(mut self, other: Self) -> Self {
+        for (owner, mut theirs) in other.records {
+            let Some(ours) = self.records.get_mut(&owner) else {
+                self.records.insert(owner, theirs);
+                continue;
+            };
+            ours.provenance.targets.append(&mut theirs.provenance.targets);
+            ours.inventory.skills.append(&mut theirs.inventory.skills);
+            ours.inventory.preexisting.append(&mut theirs.inventory.preexisting);
+            ours.journal.get_or_insert_default().pending.append(&mut theirs.inventory.files);
+        }
+        self
     }
 }
 
-impl Stored for Receipt {
-    const WAY_OUT: &str = "Restore it from version control, or delete it and install again: files that still equal the \
-                           pack's are taken back, and any others are reported as conflicts";
-
-    fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-        serde_json::from_str(text).map_err(|error| error.to_string())
+impl Owner {
+    pub fn pack(&self) -> Option<&PackId> {
+        if let Self::Pack(id) = self { Some(id) } else { None }
     }
+}
 
-    fn validate(&self) -> Result<(), String> {
-        stored::check_version(self.version)?;
-        for (name, record) in self.installed() {
-            stored::check_names(
-                record.targets.iter().chain(record.skills.keys()).chain(record.listed.keys()).chain([name]),
-            )?;
-        }
-        let is_foreign = |path: &&PackPath| {
-            path.windows_fault().is_some()
-                || path.split('/').any(crate::pack::tree::is_skipped)
-                || path.as_str() == RECEIPT_FILE
-        };
-        let bad = self.packs.values().flat_map(Record::paths).find(is_foreign);
-        bad.map_or(Ok(()), |bad| Err(format!("skillpack never installs {bad}")))
+impl fmt::Display for Owner {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Index => "(folder)",
+            Self::Build => "build",
+            Self::Pack(id) => id,
+        })
     }
 }
 
 impl Record {
-    pub fn selection(&self) -> Selection {
-        Selection { only: self.only.clone(), without: self.without.clone(), ..Selection::default() }
+    pub fn paths(&self) -> impl Iterator<Item = &PackPath> {
+        self.inventory.files.keys().chain(self.pending().map(|(path, _)| path))
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &PackPath> {
-        self.files.keys().chain(self.pending.keys())
+    pub fn pending(&self) -> impl Iterator<Item = (&PackPath, &Entry)> {
+        self.journal.iter().flat_map(|journal| &journal.pending)
+    }
+
+    /// Forgets skills of the flat layout, where a skill's files are those in the folder of its name.
+    pub fn forget_skills(&mut self, is_gone: impl Fn(&str) -> bool) {
+        let Inventory { skills, listed, files, preexisting } = &mut self.inventory;
+        skills.retain(|name, _| !is_gone(name));
+        listed.retain(|name, _| !is_gone(name));
+        files.retain(|path, _| !is_gone(path.top()));
+        preexisting.retain(|path| !is_gone(path.top()));
+        self.journal.iter_mut().for_each(|journal| journal.pending.retain(|path, _| !is_gone(path.top())));
+        self.journal.take_if(|journal| journal.pending.is_empty());
+    }
+
+    /// The inventory's files, with those that an interrupted install had already written.
+    pub(super) fn files_as_written(&self, disk: &Scan) -> Files {
+        let mut files = self.inventory.files.clone();
+        for (path, entry) in self.pending() {
+            let is_written = match disk.get(path).and_then(Node::entry) {
+                Some(found) => found.has_content_of(entry) && Some(found) != files.get(path),
+                None => !files.contains_key(path),
+            };
+            if is_written {
+                files.insert(path.clone(), entry.clone());
+            }
+        }
+        files
+    }
+}
+
+impl Request {
+    /// Targets that share a folder get everything that any of them asks for.
+    pub fn union(self, other: &Self) -> Self {
+        Self { selection: self.selection.union(&other.selection), link: self.link || other.link, ..self }
     }
 }
 
@@ -158,6 +197,10 @@ impl Entry {
             Item::File { file, .. } => Self::File { hash: file.hash()?, executable: file.executable },
             Item::Link { target } => Self::Link(target.clone()),
         })
+    }
+
+    pub fn hash(&self) -> Option<Hash> {
+        if let Self::File { hash, .. } = self { Some(*hash) } else { None }
     }
 
     /// Equal but for the mode.
@@ -172,35 +215,4 @@ impl Entry {
     pub fn is_executable(&self) -> bool {
         cfg!(unix) && matches!(self, Self::File { executable: true, .. })
     }
-}
-
-impl TryFrom<RawEntry> for Entry {
-    type Error = &'static str;
-
-    fn try_from(raw: RawEntry) -> Result<Self, Self::Error> {
-        match raw {
-            RawEntry { hash: Some(hash), mode: Some(mode), link: None } => {
-                Ok(Self::File { hash, executable: mode == Mode::Executable })
-            }
-            RawEntry { hash: None, mode: None, link: Some(target) } => Ok(Self::Link(target)),
-            _ => Err("a file has either `hash` and `mode`, or `link`"),
-        }
-    }
-}
-
-impl From<Entry> for RawEntry {
-    fn from(entry: Entry) -> Self {
-        match entry {
-            Entry::File { hash, executable } => Self {
-                hash: Some(hash),
-                mode: Some(if executable { Mode::Executable } else { Mode::Plain }),
-                link: None,
-            },
-            Entry::Link(target) => Self { hash: None, mode: None, link: Some(target) },
-        }
-    }
-}
-
-fn is_false(flag: &bool) -> bool {
-    !flag
 }

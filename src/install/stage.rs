@@ -1,4 +1,7 @@
-//! Writes new contents out of every agent's sight, to be renamed into place.
+//! Writes new files out of every agent's sight, and swaps them with the old ones.
+//!
+//! Nothing in a skills folder is overwritten or deleted where it lies, because the user may have saved it since the
+//! scan. It is moved into the stage in one step, and `displaced.rs` then looks at what really came out.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::ErrorKind;
@@ -7,17 +10,24 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::survey::Node;
-use super::{Folder, Planned, disk};
+use super::scan::Node;
+use super::{Backup, Folder, Planned, Receipt, disk, displaced};
 use crate::pack::PackPath;
 use crate::pack::hash::Hash;
 use crate::render::Item;
 
-/// Removes its folder when dropped.
+/// The stage's three folders. Each holds files at their path in the skills folder.
+const NEW: &str = "new";
+/// `NEW` takes this name before the first swap, since from then on it can hold the user's files.
+const SWAPPED: &str = "swapped";
+const REMOVED: &str = "removed";
+/// The part of `.skillpack/` that holds a project's stages.
+pub const PART: &str = "swap";
+
 pub struct Stage<'a> {
     planned: &'a Planned,
     root: PathBuf,
-    /// What is renamed in one step: a whole new skill, or one file of a skill that is already there.
+    /// What is renamed in one step: a whole new top folder, or one file of a folder that is already there.
     units: Vec<(PackPath, Vec<&'a PackPath>)>,
 }
 
@@ -30,70 +40,59 @@ impl<'a> Stage<'a> {
         }
         let units = units.into_iter().map(|(unit, paths)| (PackPath::root().child(unit), paths)).collect();
         let stage = Self { planned, root: create_root(&planned.folder)?, units };
-        (0..stage.units.len()).into_par_iter().try_for_each(|number| stage.write(number, &stage.root))?;
+        let new = stage.root.join(NEW);
+        disk::create_folder(&new)?;
+        stage.units.par_iter().try_for_each(|(_, paths)| stage.write(paths, &new))?;
         Ok(stage)
     }
 
-    /// Takes a whole folder out of the skills folder in one step. False when it has to go file by file.
-    pub fn take_away(&self, top: &str) -> Result<bool> {
-        match disk::rename(&self.planned.folder.real.join(top), &self.root.join(format!("old-{top}"))) {
-            Err(error) if error.kind() == ErrorKind::CrossesDevices => Ok(false),
-            result => Ok(result.map(|()| true)?),
+    /// Takes a file or a whole folder out of the skills folder in one step.
+    pub fn take_out(&self, path: &PackPath) -> Result<()> {
+        let (from, removed) = (path.on_disk(&self.planned.folder.real), self.root.join(REMOVED));
+        disk::create_folder(&path.parent().on_disk(&removed))?;
+        // Moving a folder changes it, so a read-only one could not be moved.
+        disk::unlock_folder(&from);
+        match disk::rename(&from, &path.on_disk(&removed)) {
+            Err(_) if from.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) => Ok(()),
+            result => Ok(result?),
         }
     }
 
     pub fn move_in(&self) -> Result<()> {
-        let real = &self.planned.folder.real;
-        for (number, (unit, _)) in self.units.iter().enumerate() {
-            let to = unit.on_disk(real);
+        let (real, swapped) = (&self.planned.folder.real, self.root.join(SWAPPED));
+        disk::rename(&self.root.join(NEW), &swapped)?;
+        for (unit, _) in &self.units {
             if unit.contains('/') {
                 disk::create_folder(&unit.parent().on_disk(real))?;
             }
-            match disk::rename(&self.root.join(number.to_string()), &to) {
-                Err(error) if error.kind() == ErrorKind::CrossesDevices => self.move_across(number, &to)?,
-                result => result?,
+            let (from, to) = (unit.on_disk(&swapped), unit.on_disk(real));
+            // Each step fails cleanly if the user has just created or deleted `to`, and the other is then right.
+            while !disk::rename_if_free(&from, &to)? {
+                match disk::exchange(&from, &to) {
+                    Ok(()) => break,
+                    Err(error) if error.kind() == ErrorKind::Unsupported => self.take_out(unit)?,
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) => return Err(error.into()),
+                }
             }
         }
         Ok(())
     }
 
-    /// The skills folder is on another file system, so the unit is staged again nearer to it.
-    fn move_across(&self, number: usize, to: &Path) -> Result<()> {
-        let staged = self.root.join(number.to_string());
-        let is_link_free = self.units[number].1.iter().all(|path| self.planned.items[*path].file().is_some());
-        let attempt = |near: &Path| -> Result<()> {
-            disk::create_folder(near)?;
-            if is_link_free {
-                fs_extra::copy_items(&[&staged], near, &fs_extra::dir::CopyOptions::new())?;
-            } else {
-                self.write(number, near)?;
-            }
-            Ok(disk::rename(&near.join(number.to_string()), to)?)
-        };
-        let [beside, inside] = near_roots(&self.planned.folder);
-        let moved = attempt(&beside).or_else(|_| attempt(&inside));
-        clear(&self.planned.folder);
-        moved
+    /// Deletes what was displaced if `receipt` says that skillpack wrote it, and backs up the rest.
+    pub fn finish(self, receipt: &Receipt, backup: &mut Backup) -> Result<()> {
+        clear(&self.root, receipt, backup)
     }
 
-    fn write(&self, number: usize, root: &Path) -> Result<()> {
-        let (unit, paths) = &self.units[number];
-        let top = root.join(number.to_string());
+    fn write(&self, paths: &[&PackPath], root: &Path) -> Result<()> {
         let mut folders = HashSet::new();
         for &path in paths {
-            let inside = PackPath::root().child(path.below(unit).unwrap_or_default());
-            if !inside.is_root() {
-                for folder in
-                    [""].into_iter().chain(inside.ancestors()).filter(|folder| folders.insert(folder.to_string()))
-                {
-                    disk::create_folder(&top.join(folder))?;
-                }
+            for folder in path.ancestors().filter(|folder| folders.insert(*folder)) {
+                disk::create_folder(&root.join(folder))?;
             }
-            match &self.planned.items[path] {
-                Item::File { file, .. } => {
-                    _ = disk::create_file(&inside.on_disk(&top), &file.read()?, file.executable)?
-                }
-                Item::Link { target } => disk::create_link(&inside.on_disk(&top), Path::new(target))?,
+            match self.planned.content(path) {
+                Item::File { file, .. } => _ = disk::create_file(&path.on_disk(root), &file.read()?, file.executable)?,
+                Item::Link { target } => disk::create_link(&path.on_disk(root), Path::new(target))?,
             }
         }
         Ok(())
@@ -102,28 +101,54 @@ impl<'a> Stage<'a> {
 
 impl Drop for Stage<'_> {
     fn drop(&mut self) {
-        let _ = disk::remove_tree(&self.root);
+        let _ = disk::remove_tree(&self.root.join(NEW));
+        disk::remove_if_empty(&self.root);
     }
 }
 
-/// Removes what a killed run left near a skills folder.
-pub fn clear(folder: &Folder) {
-    near_roots(folder).iter().for_each(|root| _ = disk::remove_tree(root));
+/// Clears what a killed run left, with the same care as that run would have taken.
+pub fn recover(folder: &Folder, receipt: &Receipt, backup: &mut Backup) -> Result<()> {
+    let is_real = |root: &PathBuf| root.is_dir() && root.canonicalize().is_ok_and(|real| real == *root);
+    roots(folder).filter(is_real).try_for_each(|root| clear(&root, receipt, backup))
 }
 
-fn create_root(folder: &Folder) -> Result<PathBuf> {
-    if folder.project.is_some() {
-        let root =
-            folder.state.create("stage")?.join(Hash::of_content(folder.real.as_os_str().as_encoded_bytes()).short());
-        disk::create_folder(&root)?;
-        return Ok(root);
+fn clear(root: &Path, receipt: &Receipt, backup: &mut Backup) -> Result<()> {
+    for part in [REMOVED, SWAPPED] {
+        displaced::sort_out(&root.join(part), receipt, backup)?;
     }
-    let [beside, inside] = near_roots(folder);
-    Ok(disk::create_folder(&beside).map(|()| beside).or_else(|_| disk::create_folder(&inside).map(|()| inside))?)
+    Ok(disk::remove_tree(root)?)
 }
 
-/// Beside the skills folder, or, as a last resort, inside it.
-fn near_roots(folder: &Folder) -> [PathBuf; 2] {
+/// Where a stage can be, best first: in the project's state, beside the skills folder, or inside it.
+fn roots(folder: &Folder) -> impl Iterator<Item = PathBuf> + use<> {
+    let key = Hash::of_content(folder.real.as_os_str().as_encoded_bytes()).short();
     let name = folder.real.file_name().unwrap_or_default().to_string_lossy();
-    [folder.real.with_file_name(format!(".skillpack-stage-{name}")), folder.real.join(".skillpack-stage")]
+    let near = [folder.real.with_file_name(format!(".skillpack-stage-{name}")), folder.real.join(".skillpack-stage")];
+    folder.project.is_some().then(|| folder.state.path(PART).join(key)).into_iter().chain(near)
+}
+
+/// Takes the first place from which a file can be renamed into the skills folder, which must share its file system.
+fn create_root(folder: &Folder) -> Result<PathBuf> {
+    disk::create_folder(&folder.real)?;
+    if folder.project.is_some() {
+        folder.state.create(PART)?;
+    }
+    let probe = folder.real.join(".skillpack.json.probe");
+    let attempt = |root: &Path| {
+        if root.is_symlink() {
+            disk::remove_file(root)?;
+        }
+        disk::create_folder(root)?;
+        disk::create_file(&root.join("probe"), &[], false)?;
+        disk::rename(&root.join("probe"), &probe)?;
+        disk::remove_file(&probe)
+    };
+    let mut failure = ErrorKind::Other.into();
+    for root in roots(folder) {
+        let Err(error) = attempt(&root) else { return Ok(root) };
+        let _ = std::fs::remove_file(root.join("probe"));
+        disk::remove_if_empty(&root);
+        failure = error;
+    }
+    Err(failure.into())
 }

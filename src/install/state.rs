@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::disk;
+use super::{disk, stage};
 
 #[derive(Clone)]
 pub struct State {
@@ -44,13 +44,15 @@ impl State {
         Ok(path)
     }
 
-    /// Clears staging, and removes the folder when nothing else is in it. Leftovers do no harm, so errors pass.
+    /// Clears scratch files, and removes the folder when nothing else is in it. Leftovers do no harm, so errors pass.
     pub fn tidy(&self) {
         if !self.root.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             return;
         }
         let _ = disk::remove_tree(&self.path("stage"));
-        disk::remove_if_empty(&self.path("vendor"));
+        for part in ["vendor", "backup", stage::PART].into_iter().filter(|part| !self.path(part).is_symlink()) {
+            disk::remove_if_empty(&self.path(part));
+        }
         let is_own = |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with(".gitignore");
         if std::fs::read_dir(&self.root).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_own))) {
             let _ = disk::remove_tree(&self.root);

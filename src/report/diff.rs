@@ -6,6 +6,11 @@ use similar::TextDiff;
 
 use crate::lint::rules::secrets;
 use crate::pack::text;
+use crate::project::changes::FileDiff;
+
+pub fn of_file(file: &FileDiff) -> String {
+    unified(&file.old_name, &file.old, &file.new_name, &file.new)
+}
 
 /// Line ends are left out of the comparison, and secrets out of the result.
 pub fn unified(old_name: &str, old: &[u8], new_name: &str, new: &[u8]) -> String {

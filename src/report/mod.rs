@@ -1,11 +1,25 @@
 //! Everything that is printed. Data goes to stdout and messages to stderr.
 
+pub mod changes;
+pub mod check;
 pub mod diagnostics;
 pub mod diff;
 pub mod machine;
 pub mod plan;
 pub mod rules;
+pub mod summary;
 pub mod terminal;
+
+/// The error, then each of its causes on a line of its own.
+pub fn describe_error(error: &anyhow::Error) -> String {
+    let mut text = String::new();
+    for cause in error.chain().map(ToString::to_string) {
+        if !text.contains(&cause) {
+            text += &format!("{}{cause}", if text.is_empty() { "" } else { "\ncause: " });
+        }
+    }
+    text
+}
 
 /// `1 skill`, `2 skills`.
 pub fn count(number: usize, noun: &str) -> String {

@@ -9,6 +9,14 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::project::Observer;
+
+pub const OBSERVER: Observer = Observer {
+    warn: |message| warn(message),
+    waiting: |folder| note(format!("waiting for another skillpack to finish in {}", folder.display())),
+    progress: |message| Box::new(progress(message)),
+};
+
 /// Spells out every character that a terminal would act on, other than line feeds and tabs.
 pub fn clean(text: &str) -> Cow<'_, str> {
     if !text.contains(is_active) {

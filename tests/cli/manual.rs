@@ -117,15 +117,16 @@ fn imports_run_one_way() {
         ("lint", "pack"),
         ("source", "pack"),
         ("render", "pack"),
-        ("install", "pack render"),
-        ("report", "pack lint install"),
+        ("install", "pack render source"),
+        ("project", "pack lint audit source render install"),
+        ("report", "pack lint audit render install project"),
     ];
     for (module, may_use) in allowed {
         for (path, (bytes, _)) in s.contents(&format!("{REPOSITORY}/src/{module}")) {
             for used in String::from_utf8_lossy(&bytes)
                 .split("crate::")
                 .skip(1)
-                .map(|rest| rest.split([':', ';']).next().unwrap())
+                .map(|rest| rest.split([':', ';', ')']).next().unwrap())
             {
                 assert!(used == module || may_use.split(' ').any(|name| name == used), "{module}/{path} uses {used}");
             }

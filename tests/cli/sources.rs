@@ -29,8 +29,9 @@ fn archives_install_as_people_make_them() {
 fn a_large_archive_leaves_no_temporary_file() {
     let (s, big) = (Sandbox::new(), vec![7; 33 << 20]);
     s.zip("big.zip", &[("demo/SKILL.md", 0o644, skill("demo", "Body.").as_bytes()), ("demo/big.bin", 0o644, &big)]);
-    Ran::of(s.command("install claude project --from big.zip").env("TMPDIR", s.path("home"))).exits(0);
-    assert!(s.contents(DEMO)["big.bin"].0 == big && s.files("home").is_empty());
+    s.write("tmp/kept", "");
+    Ran::of(s.command("install claude project --from big.zip").env("TMPDIR", s.path("tmp"))).exits(0);
+    assert!(s.contents(DEMO)["big.bin"].0 == big && s.files("tmp") == ["kept"]);
 }
 
 #[test]

@@ -128,6 +128,8 @@ fn another_built_in_pack_is_refused_by_sync_and_taken_by_update() {
     let lock = s.read("project/skillpack.lock");
     let digest = lock.lines().find(|line| line.starts_with("digest")).unwrap();
     s.edit("project/skillpack.lock", digest, &format!("digest = \"sha256:{}\"", "0".repeat(64)));
+    let skill = lock.lines().find(|line| line.starts_with("rocm-setup = ")).unwrap();
+    s.edit("project/skillpack.lock", skill, &format!("rocm-setup = \"sha256:{}\"", "1".repeat(64)));
     s.edit("project/skillpack.lock", env!("CARGO_PKG_VERSION"), "0.0.7")
         .refuses("sync project", 2)
         .says("skillpack 0.0.7");

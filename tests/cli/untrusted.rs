@@ -207,7 +207,7 @@ fn a_damaged_or_newer_record_is_refused_with_the_way_out() {
             (String::new(), "version control"),
             (good[..good.len() / 2].to_owned(), "version control"),
             (format!("<<<<<<< HEAD\n{good}=======\n>>>>>>> other\n"), "merge conflict"),
-            (good.replace(&format!("{version}1"), &format!("{version}2")), "Upgrade skillpack"),
+            (good.replace(&format!("{version}1"), &format!("{version}3")), "Upgrade skillpack"),
         ];
         for (text, way_out) in cases {
             for line in [INSTALL, "sync project", "update project", "check project", "uninstall claude project"] {

@@ -1,28 +1,39 @@
 //! What the process's surroundings decide: home, configuration, cache and working folder.
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use etcetera::BaseStrategy;
 
-use crate::pack::{MANIFEST_FILE, PackPath};
+use crate::install::ProjectMutex;
+use crate::pack::MANIFEST_FILE;
 use crate::render::{Target, Targets};
-use crate::report::terminal;
 use crate::source::{Access, Opened, Source};
 
 pub struct Env {
     targets_file: Option<PathBuf>,
+    pub(super) observer: Observer,
+}
+
+/// How the user hears of what cannot wait for a command's result.
+pub struct Observer {
+    pub warn: fn(&str),
+    /// Another run holds this folder.
+    pub waiting: fn(&Path),
+    /// Slow work goes on until the value is dropped.
+    pub progress: fn(&str) -> Box<dyn Any>,
 }
 
 impl Env {
-    pub fn new(targets_file: Option<PathBuf>) -> Self {
-        Self { targets_file }
+    pub fn new(targets_file: Option<PathBuf>, observer: Observer) -> Self {
+        Self { targets_file, observer }
     }
 
     /// The built-in rows, then the user's. A project never supplies any.
     pub fn targets(&self) -> Result<Targets> {
         let mut targets = Targets::built_in();
-        let configured =
-            self.user_folder("XDG_CONFIG_HOME", "APPDATA", ".config").map(|folder| folder.join("install-targets.toml"));
+        let configured = self.config().map(|folder| folder.join("install-targets.toml"));
         for file in configured.iter().filter(|file| file.is_file()).chain(&self.targets_file) {
             targets
                 .add(&fs_err::read(file)?)
@@ -40,10 +51,13 @@ impl Env {
             bail!("the target `{}` has no folder for --global; name a folder instead", target.name);
         };
         let moved = target.env.iter().find_map(|row| Some(row.path.on_disk(&variable(&row.name)?)));
-        let path = moved.unwrap_or_else(|| global.into());
+        self.expand_home(&moved.unwrap_or_else(|| global.into()))
+    }
+
+    pub fn expand_home(&self, path: &Path) -> Result<PathBuf> {
         match path.strip_prefix("~") {
             Ok(rest) => Ok(self.home().context("there is no home folder for --global; set HOME")?.join(rest)),
-            Err(_) => Ok(path),
+            Err(_) => Ok(path.to_owned()),
         }
     }
 
@@ -58,14 +72,10 @@ impl Env {
 
     /// Opens a source at its newest state, or at `commit`.
     pub fn open(&self, source: &Source, commit: Option<&str>) -> Result<Opened> {
-        let progress = match source {
-            Source::Git { remote, .. } => Some(terminal::progress(&format!("Fetching {}", remote.public()))),
-            Source::Path(path) if path.is_file() => Some(terminal::progress(&format!("Unpacking {}", path.display()))),
-            _ => None,
-        };
+        let progress = source.progress_message().map(|message| (self.observer.progress)(&message));
         let opened = source.open(Access { cache: self.cache().as_deref(), commit, offline: false })?;
         drop(progress);
-        opened.warnings.iter().for_each(terminal::warn);
+        opened.warnings.iter().for_each(|warning| (self.observer.warn)(warning));
         Ok(opened)
     }
 
@@ -78,15 +88,25 @@ impl Env {
         self.open(&typed.map_or(Ok(Source::BuiltIn), Source::parse)?, None)
     }
 
-    fn cache(&self) -> Option<PathBuf> {
-        self.user_folder("XDG_CACHE_HOME", "LOCALAPPDATA", ".cache")
+    pub fn mutex(&self, is_writer: bool) -> ProjectMutex {
+        ProjectMutex::new(is_writer, self.observer.waiting)
     }
 
-    fn user_folder(&self, xdg: &str, windows: &str, in_home: &str) -> Option<PathBuf> {
-        let named =
-            variable(xdg).or_else(|| variable(windows).filter(|_| cfg!(windows))).filter(|path| path.is_absolute());
-        Some(named.or_else(|| Some(PackPath::root().child(in_home).on_disk(&self.home()?)))?.join("skillpack"))
+    pub fn cache(&self) -> Option<PathBuf> {
+        own_folder(|folders| folders.cache_dir())
     }
+
+    pub(super) fn config(&self) -> Option<PathBuf> {
+        own_folder(|folders| folders.config_dir())
+    }
+
+    pub(super) fn state(&self) -> Option<PathBuf> {
+        own_folder(|folders| folders.state_dir().unwrap_or_else(|| folders.data_dir()))
+    }
+}
+
+fn own_folder(choose: impl Fn(&dyn BaseStrategy) -> PathBuf) -> Option<PathBuf> {
+    Some(choose(&etcetera::choose_base_strategy().ok()?).join("skillpack")).filter(|folder| folder.is_absolute())
 }
 
 /// An empty variable counts as unset.

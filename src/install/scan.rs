@@ -7,28 +7,31 @@ use std::path::Path;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::receipt::{Entry, Files};
+use super::job::Items;
+use super::receipt::Entry;
 use crate::pack::hash::Hash;
 use crate::pack::tree::{is_skipped, read_sized};
-use crate::pack::{PackPath, walk};
+use crate::pack::{File, PackPath, walk};
+use crate::render::Item;
 
 /// No installed file is larger, so a larger one need not be read to know that it differs.
-const MAX_HASHED: u64 = 160 << 20;
+pub const MAX_HASHED: u64 = 160 << 20;
 
-pub type Survey = BTreeMap<PackPath, Node>;
+pub type Scan = BTreeMap<PackPath, Node>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node {
-    /// A link, or a file that was compared. `is_crlf_script` is a fault that its hash does not show.
+    /// A link, or a file that was compared.
     Known {
         entry: Entry,
-        is_crlf_script: bool,
+        /// It is a script with CRLF line ends, unlike the one that is wanted. Its hash does not show that.
+        has_broken_line_ends: bool,
     },
     /// A file that nothing is compared with.
     Unread,
     Folder,
-    /// `__pycache__`.
-    Cache,
+    /// A file that Python compiled, and will compile again.
+    Bytecode,
     /// What can be neither compared nor backed up: a `.git`, a socket, a name that is not text.
     Foreign,
 }
@@ -36,9 +39,9 @@ pub enum Node {
 /// Reads the files at `paths`, and lists everything in their top folders.
 ///
 /// Nothing can be created or removed in a top folder whose paths are all there and all `staying`, so it is not listed.
-pub fn survey(folder: &Path, paths: &BTreeSet<&PackPath>, staying: &Files) -> Result<Survey> {
+pub fn scan(folder: &Path, paths: &BTreeSet<&PackPath>, staying: &Items) -> Result<Scan> {
     if !folder.exists() {
-        return Ok(Survey::new());
+        return Ok(Scan::new());
     }
     let mut tops: BTreeMap<&str, Vec<&PackPath>> = BTreeMap::new();
     paths.iter().for_each(|path| tops.entry(path.top()).or_default().push(path));
@@ -56,7 +59,14 @@ pub fn survey(folder: &Path, paths: &BTreeSet<&PackPath>, staying: &Files) -> Re
         }
         Ok(found)
     });
-    Ok(walked.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    let mut scan: Scan = walked.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    for (path, node) in &mut scan {
+        if let Node::Known { has_broken_line_ends: broken @ true, .. } = node {
+            let wanted = staying.get(path).and_then(Item::file).map(File::read).transpose()?;
+            *broken = wanted.is_some_and(|bytes| !is_crlf_script(path, &bytes));
+        }
+    }
+    Ok(scan)
 }
 
 /// `None` unless each path is a file or a link, below real folders.
@@ -109,18 +119,18 @@ fn visit(
     let node = match kind {
         Found::Link => {
             let entry = Entry::Link(fs_err::read_link(&on_disk)?.to_string_lossy().into_owned());
-            Node::Known { entry, is_crlf_script: false }
+            Node::Known { entry, has_broken_line_ends: false }
         }
         Found::File { size, executable } if size <= MAX_HASHED && wanted.contains(&path) => {
             let bytes = read_sized(&on_disk, size)?;
             Node::Known {
                 entry: Entry::File { hash: Hash::of_content(&bytes), executable },
-                is_crlf_script: is_crlf_script(&path, &bytes),
+                has_broken_line_ends: is_crlf_script(&path, &bytes),
             }
         }
+        Found::File { .. } if is_bytecode(&path) => Node::Bytecode,
         Found::File { .. } => Node::Unread,
-        Found::Folder if path.file_name() == "__pycache__" => Node::Cache,
-        Found::Folder if !is_skipped(path.file_name()) => {
+        Found::Folder if !is_skipped(path.file_name()) || path.file_name() == "__pycache__" => {
             for entry in fs_err::read_dir(&on_disk)? {
                 let entry = entry?;
                 let kind = if entry.file_type()?.is_dir() { Found::Folder } else { Found::of(&entry.metadata()?) };
@@ -143,8 +153,13 @@ fn visit(
     Ok(())
 }
 
+pub fn is_bytecode(path: &str) -> bool {
+    let mut names = path.rsplit('/');
+    names.next().is_some_and(|name| name.ends_with(".pyc")) && names.next() == Some("__pycache__")
+}
+
 /// A shell script cannot have CRLF even when it is only sourced.
-pub fn is_crlf_script(path: &PackPath, bytes: &[u8]) -> bool {
+fn is_crlf_script(path: &PackPath, bytes: &[u8]) -> bool {
     (bytes.starts_with(b"#!") || path.has_extension(&["sh", "bash"]))
         && bytes.split(|&byte| byte == b'\n').next().is_some_and(|line| line.ends_with(b"\r"))
 }
@@ -156,6 +171,6 @@ impl Node {
 
     /// Whether removing this could lose something.
     pub fn is_content(&self) -> bool {
-        !matches!(self, Self::Folder | Self::Cache)
+        !matches!(self, Self::Folder | Self::Bytecode)
     }
 }
