@@ -3,6 +3,8 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use crate::render::link::link_text;
+
 pub fn create_folder(path: &Path) -> io::Result<()> {
     step()?;
     fs_err::create_dir_all(path)
@@ -23,12 +25,24 @@ pub fn create_file(path: &Path, bytes: &[u8], executable: bool) -> io::Result<fs
     Ok(file)
 }
 
+/// On Windows a link to a folder is a junction, which any user may make. Its target must be absolute.
 pub fn create_link(path: &Path, target: &Path) -> io::Result<()> {
     step()?;
     #[cfg(unix)]
     return fs_err::os::unix::fs::symlink(target, path);
-    #[cfg(not(unix))]
-    fs_err::os::windows::fs::symlink_file(target, path)
+    #[cfg(windows)]
+    match target.is_dir() {
+        true => junction::create(target, path).map_err(|error| {
+            let way_out = "junctions need an NTFS drive; elsewhere, use --watch in place of --link";
+            io::Error::new(error.kind(), format!("cannot link to {}: {error}; {way_out}", target.display()))
+        }),
+        false => fs_err::os::windows::fs::symlink_file(target, path),
+    }
+}
+
+/// A link's target, as a receipt has it.
+pub fn read_link(path: &Path) -> io::Result<String> {
+    Ok(link_text(&fs_err::read_link(path)?))
 }
 
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
@@ -107,6 +121,12 @@ pub fn set_executable(path: &Path, executable: bool) -> io::Result<()> {
 
 pub fn remove_file(path: &Path) -> io::Result<()> {
     step()?;
+    // To Windows, a link to a folder is an empty folder. Removing it leaves the target alone.
+    #[cfg(windows)]
+    if path.symlink_metadata().is_ok_and(|found| std::os::windows::fs::FileTypeExt::is_symlink_dir(&found.file_type()))
+    {
+        return if_present(fs_err::remove_dir(path));
+    }
     if_present(fs_err::remove_file(path))
 }
 

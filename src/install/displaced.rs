@@ -51,7 +51,7 @@ fn delete_ours(root: &Path, folder: &Path, receipt: &Receipt) -> Result<Vec<Path
 /// `None` for anything that cannot be known to stay as it is now.
 fn entry_of(path: &Path, kind: std::fs::FileType) -> Option<Entry> {
     if kind.is_symlink() {
-        return Some(Entry::Link(path.read_link().ok()?.to_string_lossy().into_owned()));
+        return Some(Entry::Link(disk::read_link(path).ok()?));
     }
     let file = kind.is_file().then(|| std::fs::File::open(path).ok())?.filter(|file| !is_open_for_writing(file))?;
     let mut bytes = Vec::new();

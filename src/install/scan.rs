@@ -118,7 +118,7 @@ fn visit(
     let on_disk = path.on_disk(root);
     let node = match kind {
         Found::Link => {
-            let entry = Entry::Link(fs_err::read_link(&on_disk)?.to_string_lossy().into_owned());
+            let entry = Entry::Link(super::disk::read_link(&on_disk)?);
             Node::Known { entry, has_broken_line_ends: false }
         }
         Found::File { size, executable } if size <= MAX_HASHED && wanted.contains(&path) => {

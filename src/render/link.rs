@@ -1,7 +1,7 @@
 //! Link mode: turns a layout's unchanged files into links to their source, as far as the agents follow links.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::target::{Follows, Links};
 use super::{Chosen, Item, RenderedFiles, Target};
@@ -18,15 +18,17 @@ pub struct LinkRoots<'a> {
 }
 
 pub fn link(layout: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets: &[&Target], places: &LinkRoots) {
-    if !cfg!(unix) {
-        return layout
-            .notes
-            .push("on Windows, link mode copies every file; add --watch to keep the copies fresh".to_owned());
+    if cfg!(windows) && link_text(places.source).starts_with(r"\\") {
+        let note = "Windows cannot link to a network folder, so every file is copied; --watch keeps copies fresh";
+        return layout.notes.push(note.to_owned());
     }
     let refuser =
         |kind: fn(&Links) -> Follows| targets.iter().copied().find(|target| !places.allows(kind(&target.links)));
-    let link_to = |source: &PackPath, at: &PackPath| Item::Link {
-        target: relative(&source.on_disk(places.source), &at.parent().on_disk(places.skills)),
+    let link_to = |source: &PackPath, at: &PackPath| {
+        let source = source.on_disk(places.source);
+        let target =
+            if cfg!(windows) { link_text(&source) } else { relative(&source, &at.parent().on_disk(places.skills)) };
+        Item::Link { target }
     };
     if refuser(|links| links.folder).is_none() {
         for one in chosen {
@@ -46,6 +48,9 @@ pub fn link(layout: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets:
         let is_entry = path.below(path.top()) == Some(SKILL_FILE);
         let refuser = if is_entry { refuser(|links| links.skill_file) } else { refuser(|links| links.other_files) };
         let reason = match (source, refuser) {
+            (Some(_), _) if cfg!(windows) => {
+                "Windows links only a whole skill that needs nothing outside its folder".to_owned()
+            }
             (Some(source), None) => {
                 *item = link_to(source, path);
                 continue;
@@ -67,6 +72,12 @@ pub fn link(layout: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets:
     if !places.allows(Follows::Project) {
         layout.notes.extend(targets.iter().filter_map(|target| target.links.note.clone()));
     }
+}
+
+/// A link's target as text. Windows may or may not start one path with `\\?\`, and may end a folder with a slash.
+pub fn link_text(target: &Path) -> String {
+    let plain = cfg!(windows).then(|| PathBuf::from_iter(dunce::simplified(target).components()));
+    plain.as_deref().unwrap_or(target).to_string_lossy().into_owned()
 }
 
 impl LinkRoots<'_> {
