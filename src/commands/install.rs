@@ -60,8 +60,7 @@ pub fn run(args: &Args, env: &Env, may_be_source: bool) -> Result<Outcome> {
         named => (named?, args.from.as_deref()),
     };
     let linked: Vec<_> = named.iter().filter(|(_, link)| *link).map(|(target, _)| target.name.clone()).collect();
-    let (source, mut skills) = source(from, env, args.link || args.watch || !linked.is_empty())?;
-    skills.extend_from_slice(&args.skills);
+    let (source, skills) = source(from, &args.skills, env, args.link || args.watch || !linked.is_empty())?;
     let targets: Vec<_> = named.into_iter().map(|(target, _)| target).collect();
     let scope = match &args.location.dir {
         _ if !targets.is_empty() => args.location.scope_for(env, &targets)?,
@@ -86,16 +85,16 @@ pub fn run(args: &Args, env: &Env, may_be_source: bool) -> Result<Outcome> {
     Ok(outcome)
 }
 
-fn source(typed: Option<&Path>, env: &Env, must_be_folder: bool) -> Result<(Source, Vec<String>)> {
+fn source(typed: Option<&Path>, skills: &[String], env: &Env, must_be_folder: bool) -> Result<(Source, Vec<String>)> {
     const NEEDS: &str = "--link and --watch need a pack in a folder";
     let (source, skills) = match typed {
-        Some(typed) => Source::parse_with_skills(typed)?,
+        Some(typed) => env.find_source(typed, skills)?,
         None if must_be_folder => {
             let found = Env::pack_around(&env.current_folder()?);
             let no_pack = || format!("{NEEDS}, and there is no pack.toml here or above; name one with --from FOLDER");
-            (Source::Path(found.with_context(no_pack)?), Vec::new())
+            (Source::Path(found.with_context(no_pack)?), skills.to_vec())
         }
-        None => (Source::BuiltIn, Vec::new()),
+        None => (Source::BuiltIn, skills.to_vec()),
     };
     if must_be_folder && source.folder_on_disk().is_none() {
         bail!("{NEEDS}; clone or unpack this one, and name that folder with --from");

@@ -21,7 +21,6 @@ pub struct Scope {
     pub root: Option<PathBuf>,
     /// Whether it was named by an absolute path, which findings then repeat.
     pub is_absolute: bool,
-    _spill: Option<tempfile::TempDir>,
 }
 
 /// Paths in the same pack share one scope, so a hook that passes many files reads the pack once.
@@ -55,7 +54,7 @@ pub fn scopes(typed: &[PathBuf], env: &Env) -> Result<Vec<Scope>> {
 /// What is not on disk may be an address. One that names skills or a sub-folder is linted only there.
 fn remote(typed: &Path, env: &Env) -> Result<Scope> {
     let context = || format!("cannot lint {}; name a folder, a SKILL.md, an archive or a repository", typed.display());
-    let (source, words) = Source::parse_with_skills(typed).with_context(context)?;
+    let (source, words) = env.find_source(typed, &[]).with_context(context)?;
     let mut scope = Scope::of_source(env.open(&source, None).with_context(context)?, None);
     if !words.is_empty() {
         scope.paths.clear();
@@ -83,7 +82,6 @@ fn around(path: &Path, is_absolute: bool) -> Result<Scope> {
             paths: Vec::new(),
             root: Some(root.to_owned()),
             is_absolute,
-            _spill: None,
         })
     };
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
@@ -133,8 +131,8 @@ fn looks_above(pack: &Pack) -> Result<bool> {
 }
 
 impl Scope {
-    fn of_source(Opened { pack, spill, .. }: Opened, root: Option<PathBuf>) -> Self {
-        Self { pack, paths: vec![PackPath::root()], root, is_absolute: false, _spill: spill }
+    fn of_source(Opened { pack, .. }: Opened, root: Option<PathBuf>) -> Self {
+        Self { pack, paths: vec![PackPath::root()], root, is_absolute: false }
     }
 
     /// Where `path` is in this pack, if it is in it. A shared file stands for the whole pack.

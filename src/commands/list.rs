@@ -10,14 +10,14 @@ use serde_json::json;
 use super::{Env, Outcome};
 use crate::pack::text::estimate_tokens;
 use crate::pack::{Pack, Skill};
-use crate::render::{find, select};
+use crate::render::{Selection, find, select};
 use crate::report::{count, terminal};
 
 const DESCRIPTION_WIDTH: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A folder, a .zip or .skill archive, a git URL or owner/repo [default: the built-in pack]
+    /// A folder, an archive, a repository or a web address [default: the built-in pack]
     #[arg(long, value_name = "SOURCE")]
     from: Option<PathBuf>,
     /// Show only the skills that have every one of these words in their name or description
@@ -47,7 +47,7 @@ struct Row<'a> {
 }
 
 pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
-    let opened = env.open_typed(args.from.as_deref())?;
+    let (opened, picked) = env.open_typed(args.from.as_deref())?;
     let pack = &opened.pack;
     select::require_skills(pack)?;
     let words: Vec<_> = args.words.iter().flat_map(|typed| typed.split_whitespace()).map(str::to_lowercase).collect();
@@ -55,7 +55,13 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
         let text = format!("{} {}", skill.name, skill.description()).to_lowercase();
         words.iter().all(|word| text.contains(word))
     };
-    let skills: Vec<_> = pack.skills.iter().filter(has_words).collect();
+    let picked = (!picked.is_empty()).then(|| Selection::typed(pack, &picked)?.choose(pack)).transpose()?;
+    let is_picked = |skill: &&Skill| {
+        picked
+            .as_ref()
+            .is_none_or(|all| all.iter().any(|one| one.brought_by.is_none() && one.skill.folder == skill.folder))
+    };
+    let skills: Vec<_> = pack.skills.iter().filter(is_picked).filter(has_words).collect();
     for skill in &skills {
         if let Err(fault) = &skill.loaded {
             terminal::warn(format!("{}:{}: {}", skill.entry, fault.line, fault.reason));

@@ -35,7 +35,7 @@ pub enum Command {
 
 pub fn run(command: &Command, env: &Env) -> Result<Outcome> {
     let (Command::Fetch { from, .. } | Command::List { from }) = command;
-    let all = vendor::upstreams(&env.open_typed(from.as_deref())?.pack)?;
+    let all = vendor::upstreams(&env.open_typed(from.as_deref())?.0.pack)?;
     let Command::Fetch { names, dir, .. } = command else {
         let lines =
             all.iter().map(|(name, one)| format!("{name} ({}, {}): {}\n", &one.commit[..12], one.license, one.about));

@@ -41,11 +41,10 @@ pub struct Built {
 }
 
 pub fn build(env: &Env, all: &Targets, build: &Build, options: &Options) -> Result<Built> {
-    let (source, mut words) = match build.source {
-        Some(typed) => Source::parse_with_skills(typed)?,
-        None => (own_pack(&env.current_folder()?).map_or(Source::BuiltIn, Source::Path), Vec::new()),
+    let (source, words) = match build.source {
+        Some(typed) => env.find_source(typed, build.skills)?,
+        None => (own_pack(&env.current_folder()?).map_or(Source::BuiltIn, Source::Path), build.skills.to_vec()),
     };
-    words.extend_from_slice(build.skills);
     let opened = env.open(&source, None)?;
     let pack = &opened.pack;
     let choice = Chooser::new(pack, Rules::Current, BTreeSet::new()).choose(&Selection::typed(pack, &words)?)?;

@@ -83,9 +83,16 @@ impl Env {
         source.open(Access { cache: self.cache().as_deref(), commit, offline: true })
     }
 
-    /// Opens what followed `--from`. Without it, that is the built-in pack.
-    pub fn open_typed(&self, typed: Option<&Path>) -> Result<Opened> {
-        self.open(&typed.map_or(Ok(Source::BuiltIn), Source::parse)?, None)
+    /// Reads a typed source, and joins the skills that its address picks out with those that followed `--skill`.
+    pub fn find_source(&self, typed: &Path, skills: &[String]) -> Result<(Source, Vec<String>)> {
+        let progress = |source: &Source| source.progress_message().map(|message| (self.observer.progress)(&message));
+        Source::find(typed, skills, Access { cache: self.cache().as_deref(), commit: None, offline: false }, progress)
+    }
+
+    /// Opens what followed `--from`, or else the built-in pack. Also returns the skills that the address picks out.
+    pub fn open_typed(&self, typed: Option<&Path>) -> Result<(Opened, Vec<String>)> {
+        let (source, words) = typed.map_or(Ok((Source::BuiltIn, Vec::new())), |typed| self.find_source(typed, &[]))?;
+        Ok((self.open(&source, None)?, words))
     }
 
     pub fn mutex(&self, is_writer: bool) -> ProjectMutex {

@@ -5,13 +5,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use ureq::tls::{RootCerts, TlsConfig, TlsConfigBuilder};
 use url::Url;
 
-use super::remote::without_login;
+use super::remote::{has_login, without_login};
 
 const TIMEOUT_VARIABLE: &str = "SKILLPACK_TIMEOUT";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const REDIRECTS: usize = 10;
 /// For everything that one source downloads.
 const DOWNLOAD_BYTES: u64 = 2 << 30;
 
@@ -27,6 +30,8 @@ pub fn timeout() -> Result<Duration> {
 
 pub struct Client {
     agent: ureq::Agent,
+    /// The address as the user gave it, with any login.
+    source: Url,
     timeout: Duration,
     downloaded: AtomicU64,
 }
@@ -38,12 +43,13 @@ impl Client {
         let config = ureq::Agent::config_builder()
             .user_agent(concat!("skillpack/", env!("CARGO_PKG_VERSION")))
             .https_only(source.scheme() == "https")
+            .max_redirects(0)
             .tls_config(tls().root_certs(RootCerts::PlatformVerifier).build())
             .timeout_resolve(Some(timeout))
             .timeout_connect(Some(timeout))
             .timeout_per_write(Some(timeout))
             .timeout_per_read(Some(timeout));
-        Ok(Self { agent: config.build().into(), timeout, downloaded: AtomicU64::new(0) })
+        Ok(Self { agent: config.build().into(), source: source.clone(), timeout, downloaded: AtomicU64::new(0) })
     }
 
     pub fn download(&self, url: &Url, to: &mut impl Write) -> Result<()> {
@@ -53,11 +59,7 @@ impl Client {
     /// At most the first `length` bytes at an address. `None` when the server refuses it.
     pub fn head(&self, url: &Url, length: u64) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
-        let read = self
-            .agent
-            .get(url.as_str())
-            .call()
-            .and_then(|response| Ok(response.into_body().into_reader().take(length).read_to_end(&mut bytes)?));
+        let read = self.get(url).and_then(|body| Ok(body.into_reader().take(length).read_to_end(&mut bytes)?));
         match read {
             Ok(_) => Ok(Some(bytes)),
             Err(ureq::Error::StatusCode(400..500)) => Ok(None),
@@ -65,8 +67,29 @@ impl Client {
         }
     }
 
+    /// Follows redirects itself, so that the login goes to the source's own server every time, and never to another.
+    fn get(&self, url: &Url) -> Result<ureq::Body, ureq::Error> {
+        let mut url = url.clone();
+        for _ in 0..=REDIRECTS {
+            let mut request = self.agent.get(without_login(&url).as_str());
+            if has_login(&self.source) && url.origin() == self.source.origin() {
+                let login = format!("{}:{}", self.source.username(), self.source.password().unwrap_or_default());
+                let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&login)));
+                request = request.header("Authorization", format!("Basic {encoded}"));
+            }
+            let response = request.call()?;
+            if !response.status().is_redirection() {
+                return Ok(response.into_body());
+            }
+            let next =
+                response.headers().get("Location").and_then(|to| url.join(str::from_utf8(to.as_bytes()).ok()?).ok());
+            url = next.filter(|next| matches!(next.scheme(), "http" | "https")).ok_or(ureq::Error::RedirectFailed)?;
+        }
+        Err(ureq::Error::TooManyRedirects)
+    }
+
     fn copy(&self, url: &Url, to: &mut impl Write) -> Result<()> {
-        let body = self.agent.get(url.as_str()).call().map_err(|error| self.explain(error))?.into_body();
+        let body = self.get(url).map_err(|error| self.explain(error))?;
         let declared = body.content_length().unwrap_or(0);
         let (mut reader, mut buffer) = (body.into_reader(), vec![0; 64 << 10]);
         loop {
@@ -82,7 +105,7 @@ impl Client {
     }
 
     fn explain(&self, error: ureq::Error) -> anyhow::Error {
-        use ureq::Error::{HostNotFound, Io, RequireHttpsOnly, StatusCode, Timeout, TooManyRedirects};
+        use ureq::Error::{HostNotFound, Io, RedirectFailed, RequireHttpsOnly, StatusCode, Timeout, TooManyRedirects};
         let status = |code| ureq::http::StatusCode::from_u16(code).map_or(code.to_string(), |known| known.to_string());
         match error {
             StatusCode(code @ (401 | 403)) => {
@@ -95,6 +118,7 @@ impl Client {
                 self.timeout
             ),
             HostNotFound => anyhow!("the host was not found; check the address and your network"),
+            RedirectFailed => anyhow!("the server redirects the request to something that is not a web address"),
             TooManyRedirects => anyhow!("the server keeps redirecting the request"),
             RequireHttpsOnly(_) => anyhow!("it leads from HTTPS to plain HTTP, which anyone on the way could change"),
             Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => {

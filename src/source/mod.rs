@@ -5,14 +5,19 @@ mod archive;
 mod built_in;
 mod cache;
 mod commit;
+mod downloads;
 pub mod git;
 mod http;
+mod index;
+mod narrow;
 mod origin;
 mod refs;
 mod remote;
 mod repository;
 mod unpack;
 pub mod vendor;
+mod web;
+mod web_address;
 
 use std::path::{Path, PathBuf};
 
@@ -23,6 +28,7 @@ pub use remote::Remote;
 
 use crate::pack::{Pack, PackPath, Tree, walk};
 use unpack::Listing;
+use web::Web;
 
 pub const BUILT_IN: &str = "built-in";
 
@@ -38,6 +44,7 @@ pub enum Source {
         /// The folder that is the pack's root, when that is not the repository's.
         folder: Option<PackPath>,
     },
+    Web(Web),
 }
 
 /// How to get at a repository or a download.
@@ -55,7 +62,6 @@ pub struct Opened {
     /// The pin: a repository's commit, or a download's SHA-256.
     pub commit: Option<String>,
     pub warnings: Vec<String>,
-    pub spill: Option<tempfile::TempDir>,
 }
 
 impl Source {
@@ -71,14 +77,19 @@ impl Source {
                 let name = folder.as_ref().map_or_else(|| remote.name(), |folder| folder.file_name().to_owned());
                 (commit::list(cache, &commit, folder.as_ref())?.into_tree(name)?, Some(commit))
             }
+            Self::Web(web) => {
+                let (listing, digest) = web.list(access)?;
+                (listing.into_tree(web.name())?, Some(digest))
+            }
         };
-        Ok(Opened { pack: Pack::new(tree)?, commit, warnings, spill: None })
+        Ok(Opened { pack: Pack::new(tree)?, commit, warnings })
     }
 
     /// Whether the address holds a password or a token, which is used for this run and never stored.
     pub fn has_login(&self) -> bool {
         match self {
             Self::Git { remote: Remote::Url(url), .. } => remote::parse(url).is_some_and(|url| remote::has_login(&url)),
+            Self::Web(web) => remote::has_login(&web.url),
             _ => false,
         }
     }
@@ -87,6 +98,7 @@ impl Source {
     pub fn progress_message(&self) -> Option<String> {
         match self {
             Self::Git { remote, .. } => Some(format!("Fetching {}", remote.public())),
+            Self::Web(web) => Some(format!("Downloading {}", web.public())),
             Self::Path(path) if path.is_file() => Some(format!("Unpacking {}", path.display())),
             _ => None,
         }

@@ -4,8 +4,11 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use url::Url;
 
-use super::remote::{self, checked_reference};
+use super::downloads::parse_digest;
+use super::remote::{self, checked_reference, without_login};
+use super::web::{Web, WebKind};
 use super::{BUILT_IN, Remote, Source};
 use crate::pack::PackPath;
 
@@ -14,6 +17,7 @@ pub struct Origin {
     location: Location,
     /// The folder of a repository that is the pack's root.
     folder: Option<PackPath>,
+    /// A branch, a tag or a commit. For a download, `sha256=` and the digest that the user asked for.
     reference: Option<String>,
 }
 
@@ -25,6 +29,7 @@ enum Location {
     /// A repository on this machine, from the base.
     LocalRepository(String),
     Repository(Remote),
+    Web(Url, WebKind),
 }
 
 impl Origin {
@@ -36,21 +41,16 @@ impl Origin {
         reference: Option<&str>,
         has_commit: bool,
     ) -> Result<Self, String> {
-        let location = match kind {
-            None if address == BUILT_IN => Location::BuiltIn,
-            None if is_path(address) && has_commit => Location::LocalRepository(address.to_owned()),
-            None if is_path(address) => Location::Path(address.to_owned()),
-            None => {
-                Location::Repository(Remote::Url(Remote::url(address).map_err(|error| error.to_string())?.public()))
+        let read = || {
+            let location = Location::new(address, kind, has_commit)?;
+            let folder = folder.map(|folder| PackPath::try_from(folder.to_owned()).map_err(anyhow::Error::msg));
+            if folder.is_some() && !location.is_git() {
+                bail!("{address} is not a git repository, so it cannot have a `folder`");
             }
-            Some(other) => return Err(format!("{other:?} is not a kind of source that this version knows")),
+            let origin = Self { location, folder: folder.transpose()?, reference: None };
+            origin.with_reference(reference.filter(|_| origin.is_remote()))
         };
-        let folder = folder.map(|folder| PackPath::try_from(folder.to_owned())).transpose()?;
-        let reference = reference.map(checked_reference).transpose().map_err(|error| error.to_string())?;
-        if folder.is_some() && !location.is_git() {
-            return Err(format!("{address} is not a git repository, so it cannot have a `folder`"));
-        }
-        Ok(Self { reference: reference.filter(|_| location.is_git()), location, folder })
+        read().map_err(|error| format!("{error:#}"))
     }
 
     pub fn built_in() -> Self {
@@ -62,12 +62,13 @@ impl Origin {
             Location::BuiltIn => BUILT_IN.to_owned(),
             Location::Path(path) | Location::LocalRepository(path) => path.clone(),
             Location::Repository(remote) => remote.public(),
+            Location::Web(url, _) => url.to_string(),
         }
     }
 
     /// `None` for the kinds that the address alone tells apart, which are those of a version 1 lock.
     pub fn kind(&self) -> Option<&'static str> {
-        None
+        if let Location::Web(_, kind) = self.location { Some(kind.name()) } else { None }
     }
 
     pub fn folder(&self) -> Option<&str> {
@@ -79,10 +80,12 @@ impl Origin {
     }
 
     pub fn with_reference(&self, reference: Option<&str>) -> Result<Self> {
-        if reference.is_some() && !self.location.is_git() {
-            bail!("{self} is not a git repository, so it has no branches, tags or commits to choose from");
-        }
-        Ok(Self { reference: reference.map(checked_reference).transpose()?, ..self.clone() })
+        let checked = reference.map(|text| match self.location {
+            Location::Web(..) if text.starts_with("sha256") => Ok(format!("sha256={}", parse_digest(text)?)),
+            Location::LocalRepository(_) | Location::Repository(_) => checked_reference(text),
+            _ => bail!("{} is not a git repository, so it has no branch, tag or commit `{text}`", self.address()),
+        });
+        Ok(Self { reference: checked.transpose()?, ..self.clone() })
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -117,6 +120,11 @@ impl Origin {
             Location::Path(path) => Source::Path(on_disk(path)?),
             Location::LocalRepository(path) => git(Remote::Local(on_disk(path)?)),
             Location::Repository(remote) => git(remote.clone()),
+            Location::Web(url, kind) => Source::Web(Web {
+                url: url.clone(),
+                kind: *kind,
+                digest: self.reference().map(parse_digest).transpose()?,
+            }),
         })
     }
 
@@ -126,6 +134,7 @@ impl Origin {
         let place = match &self.location {
             Location::BuiltIn => BUILT_IN.to_owned(),
             Location::Path(path) | Location::LocalRepository(path) => real(base.join(path))?,
+            Location::Web(url, _) => url.to_string(),
             Location::Repository(address) => match remote::parse(&address.public())? {
                 url if url.scheme() == "file" => real(url.to_file_path().ok()?)?,
                 url => {
@@ -145,6 +154,10 @@ impl Source {
         Ok(match self {
             Self::BuiltIn => Origin::built_in(),
             Self::Path(path) => plain(Location::Path(stored_path(path, base)?)),
+            Self::Web(web) => Origin {
+                reference: web.digest.as_ref().map(|digest| format!("sha256={digest}")),
+                ..plain(Location::Web(web.public(), web.kind))
+            },
             Self::Git { remote, reference, folder } => {
                 let location = match remote {
                     Remote::Local(path) => Location::LocalRepository(stored_path(path, base)?),
@@ -157,6 +170,21 @@ impl Source {
 }
 
 impl Location {
+    fn new(address: &str, kind: Option<&str>, has_commit: bool) -> Result<Self> {
+        let Some(kind) = kind else {
+            return Ok(match address {
+                BUILT_IN => Self::BuiltIn,
+                _ if is_path(address) && has_commit => Self::LocalRepository(address.to_owned()),
+                _ if is_path(address) => Self::Path(address.to_owned()),
+                _ => Self::Repository(Remote::Url(Remote::url(address)?.public())),
+            });
+        };
+        let known = WebKind::ALL.into_iter().find(|known| known.name() == kind);
+        let known = known.with_context(|| format!("{kind:?} is not a kind of source that this version knows"))?;
+        let url = Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        Ok(Self::Web(without_login(&url.with_context(|| format!("{address:?} is not an HTTP address"))?), known))
+    }
+
     fn is_git(&self) -> bool {
         matches!(self, Self::LocalRepository(_) | Self::Repository(_))
     }

@@ -37,7 +37,8 @@ impl Remote {
     pub fn for_git(&self) -> &OsStr {
         match self {
             Self::Url(url) => url.as_ref(),
-            Self::Local(path) => path.as_ref(),
+            // Git cannot read the long form that Windows gives a canonical path.
+            Self::Local(path) => dunce::simplified(path).as_ref(),
         }
     }
 

@@ -1,6 +1,8 @@
 //! Fetches one commit of a git repository into the cache.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 
@@ -12,6 +14,9 @@ use crate::pack::hash::Hash;
 
 const FETCH: &[&str] = &["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
 
+/// The commit that each cached repository and ref led to in this run, which asks a server for each only once.
+static FETCHED: Mutex<BTreeMap<(PathBuf, String), String>> = Mutex::new(BTreeMap::new());
+
 /// The bare repository that now holds the commit, and that commit's full hash.
 pub fn fetch(remote: &Remote, reference: Option<&str>, access: Access) -> Result<(CacheFolder, String)> {
     if let Some(bad) = access.commit.filter(|commit| !is_commit(commit)) {
@@ -20,14 +25,18 @@ pub fn fetch(remote: &Remote, reference: Option<&str>, access: Access) -> Result
     let cache =
         CacheFolder::open(access, &Path::new("git").join(Hash::of_content(remote.public().as_bytes()).short()))?;
     let (folder, wanted) = (cache.path(), access.commit.or(reference).unwrap_or("HEAD"));
-    let may_be_known = is_commit(wanted) && folder.join("HEAD").exists();
-    let commit = match may_be_known.then(|| Git(folder).commit_of(&pin(wanted))).flatten() {
+    let (key, fetched) =
+        ((folder.to_owned(), wanted.to_owned()), || FETCHED.lock().unwrap_or_else(PoisonError::into_inner));
+    let known = fetched().get(&key).cloned();
+    let may_be_pinned = || is_commit(wanted) && folder.join("HEAD").exists();
+    let commit = match known.or_else(|| may_be_pinned().then(|| Git(folder).commit_of(&pin(wanted)))?) {
         Some(commit) => commit,
         None if access.offline => {
             bail!("{} has not been fetched on this machine; `skillpack sync` fetches it", remote.public())
         }
-        None => fetch_into(folder, remote, wanted).with_context(|| format!("cannot fetch {}", remote.public()))?,
+        None => fetch_into(folder, remote, wanted).with_context(|| failure(remote))?,
     };
+    fetched().insert(key, commit.clone());
     Ok((cache, commit))
 }
 
@@ -56,6 +65,17 @@ impl Source {
             }
         }
         Ok(history)
+    }
+}
+
+fn failure(remote: &Remote) -> String {
+    let address = remote.public();
+    // Other tools read these as short forms. To git they are SSH hosts, which a user may have set up.
+    match address.split_once(':') {
+        Some((host @ ("github" | "gitlab"), path)) => {
+            format!("cannot fetch {address} (did you mean {host}.com/{path}?)")
+        }
+        _ => format!("cannot fetch {address}"),
     }
 }
 

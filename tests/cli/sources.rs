@@ -26,15 +26,6 @@ fn archives_install_as_people_make_them() {
 }
 
 #[test]
-fn a_large_archive_leaves_no_temporary_file() {
-    let (s, big) = (Sandbox::new(), vec![7; 33 << 20]);
-    s.zip("big.zip", &[("demo/SKILL.md", 0o644, skill("demo", "Body.").as_bytes()), ("demo/big.bin", 0o644, &big)]);
-    s.write("tmp/kept", "");
-    Ran::of(s.command("install claude project --from big.zip").env("TMPDIR", s.path("tmp"))).exits(0);
-    assert!(s.contents(DEMO)["big.bin"].0 == big && s.files("tmp") == ["kept"]);
-}
-
-#[test]
 fn a_tar_archive_keeps_links_and_modes_and_cannot_leave() {
     let s = Sandbox::with_demo();
     let long = format!("references/{}.md", "long".repeat(40));
@@ -43,7 +34,11 @@ fn a_tar_archive_keeps_links_and_modes_and_cannot_leave() {
         .unwrap();
     let tar = |line: &str| Ran::of(s.program("tar").args(line.split(' '))).exits(0);
     tar("-czf kit.tar.gz pack");
-    s.ok("install claude project --from kit.tar.gz").says("of kit ");
+    std::fs::create_dir(s.path("tmp")).unwrap();
+    Ran::of(s.command("install claude project --from kit.tar.gz").env("TMPDIR", s.path("tmp")))
+        .exits(0)
+        .says("of kit ");
+    assert!(s.files("tmp").is_empty());
     assert_eq!(s.files(DEMO), ["SKILL.md", "references/a.md", &long, "scripts/go.sh", "soft.md"]);
     assert!([&long, "soft.md"].iter().all(|name| s.read(&format!("{DEMO}/{name}")) == "one\n"));
     assert!(s.is_executable(&format!("{DEMO}/scripts/go.sh")));
@@ -89,8 +84,8 @@ fn limits_count_only_what_the_skills_of_an_archive_or_a_commit_reach() {
         .skill("heavy", "Read [it](../../data/big.bin).")
         .commit("pack");
     s.git("pack", "archive -1 -o ../kit.zip HEAD");
-    s.git("pack", "archive -1 -o ../kit.tgz HEAD");
-    for source in ["pack#main", "kit.zip", "kit.tgz"] {
+    s.git("pack", "archive -o ../kit.tar HEAD");
+    for source in ["pack#main", "kit.zip", "kit.tar"] {
         s.ok(&format!("install claude project --from {source} --skill demo"));
         s.remove("project").run(&format!("install claude project --from {source}")).exits(2).says("64 MiB");
     }
