@@ -81,6 +81,7 @@ impl Flags {
 
 impl Incoming {
     pub fn options(&self, flags: &Flags) -> Result<Options> {
+        crate::audit::check_rules(&self.allow)?;
         Ok(Options { merge: self.merge, allow: self.allow.clone(), ..flags.options() })
     }
 }

@@ -1,6 +1,7 @@
 //! The command line: a file for each verb, and a few for what the verbs share.
 
 mod args;
+mod audit;
 mod build;
 mod check;
 mod completions;
@@ -68,6 +69,8 @@ enum Command {
     Patch(patch::Args),
     /// Report how installed files differ from what was installed; writes and fetches nothing
     Check(check::Args),
+    /// Report what a pack can do, such as its scripts, hooks and hidden text; runs none of it
+    Audit(audit::Args),
     /// List a pack's skills, with their sizes and estimated context cost
     List(list::Args),
     /// List the agents that skills can be installed for
@@ -121,6 +124,7 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Sync(args) => sync::run(&args, &env),
         Command::Update(args) => update::run(&args, &env),
         Command::Check(args) => check::run(&args, &env),
+        Command::Audit(args) => audit::run(&args, &env),
         Command::List(args) => list::run(&args, &env),
         Command::Targets(args) => targets::run(&args, &env),
         Command::Lint(args) => lint::run(&args, &env),

@@ -1,10 +1,13 @@
 //! The binary, run as its users run it. The sandbox needs Unix links and modes.
 #![cfg(unix)]
 
+mod addresses;
+mod audit;
 mod build;
 mod built_in;
 mod compile;
 mod crash;
+mod downloads;
 mod fix;
 mod install;
 mod link;
@@ -16,6 +19,7 @@ mod reading;
 mod released;
 mod sandbox;
 mod scanners;
+mod server;
 mod sources;
 mod targets;
 mod teams;

@@ -116,6 +116,7 @@ fn imports_run_one_way() {
         ("pack", ""),
         ("lint", "pack"),
         ("source", "pack"),
+        ("audit", "pack lint render"),
         ("render", "pack"),
         ("install", "pack render source"),
         ("project", "pack lint audit source render install"),
