@@ -19,6 +19,8 @@ EXTREMES = {
     "zeros": "zeros",
     "spike": "a spike at the end of each row",
 }
+# A residual of ordinary size would hide these, so every input of the first one's shape gets them.
+_SHARED = ("small", "zeros")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Case:
     def __str__(self) -> str:
         label = f"{'unseen ' if self.origin == 'unseen' else ''}shape {self.shape} in {name_of(self.dtype)}"
         if self.extreme:
-            return f"{label} with {EXTREMES[self.extreme]} in the first input"
+            others = " and those of its shape" if self.extreme in _SHARED else ""
+            return f"{label} with {EXTREMES[self.extreme]} in the first input{others}"
         return label + (" with new values at the same addresses" if self.origin == "repeat" else "")
 
 
@@ -62,7 +65,13 @@ def odd_shapes(shapes: Sequence[Any], fixed: Collection[Any], rng: random.Random
     return [_made_odd(shape, fixed, rng) for shape in (rng.choice(shapes), max(shapes, key=elements))]
 
 
-def make_extreme(tensor: Tensor, extreme: str) -> None:
+def make_extreme(floats: Sequence[Tensor], extreme: str) -> None:
+    for tensor in floats if extreme in _SHARED else floats[:1]:
+        if tensor.shape == floats[0].shape:
+            _make_extreme(tensor, extreme)
+
+
+def _make_extreme(tensor: Tensor, extreme: str) -> None:
     """In place, so that strides stay. Scaling by powers of two keeps the values' other properties."""
     values = tensor.double()
     largest = float(values.nan_to_num(0, 0, 0).abs().max()) if values.numel() else 0

@@ -22,11 +22,13 @@ from amdkernel.harness.tensors import (
     only_tensors,
     roundoff,
 )
+from amdkernel.harness.ties import ORDERS, Ties
 from amdkernel.harness.tolerance import LONGEST_CHAIN, Expected, compare, row_rms
 from amdkernel.harness.widen import Float64
 
 _NUDGE = 2.0**-40
 _STEEPEST = 2.0**20  # a steeper response to the nudge is a jump, such as a tie in a sort
+_SAME = 2.0**-19  # of the largest value: two results that are this close do not depend on a tie
 _LEAST_DEPENDENCE = 2  # in tolerances
 
 _Reference = Callable[[Sequence[Any]], list[Tensor]]
@@ -42,19 +44,23 @@ class Expectation:
     @property
     def is_representable(self) -> bool:
         """False when an extreme value is outside the operation's domain or the format's range."""
-        floats = [output for output in self.outputs if is_float(output.exact)]
-        return all(
-            bool((output.exact.abs() <= torch.finfo(output.dtypes[0]).max).all())
-            and (output.native is None or bool(output.native.double().isfinite().all()))
-            for output in floats
-        )
+        return all(_is_representable(output) for output in self.outputs if is_float(output.exact))
+
+
+def _is_representable(output: Expected) -> bool:
+    fits = output.exact.abs() <= torch.finfo(output.dtypes[0]).max
+    if output.native is not None:
+        fits &= output.native.double().isfinite()
+    is_mask = output.exact == -torch.inf  # as in masked attention scores
+    return bool((fits | is_mask).all())
 
 
 def expect(task: Task, case: Case, note: Callable[[str], None]) -> Expectation:
     inputs = task.inputs(case)
     reference = partial(_run, task, case, inputs)
     native = _attempt(lambda: reference(clone_all(inputs)))
-    widened = _attempt(lambda: _run_widened(reference, clone_all(inputs)))
+    with Ties() as ties:
+        widened = _attempt(lambda: _run_widened(reference, clone_all(inputs)))
     if isinstance(widened, TaskError):
         if isinstance(native, TaskError):
             raise native
@@ -79,6 +85,8 @@ def expect(task: Task, case: Case, note: Callable[[str], None]) -> Expectation:
         outputs.append(
             Expected(value, allowed, alike, sensitivity, working, length, case.extreme, task.integer_slack)
         )
+    if ties.found and not isinstance(widened, TaskError):
+        _mark_what_ties_decide(outputs, reference, inputs)
     for output, position in zip(reversed(outputs), reversed(inputs.need_gradients), strict=False):
         output.gradient_of = position
     size = sum(x.numel() * x.element_size() for x in only_tensors(inputs))
@@ -132,6 +140,18 @@ def _run_widened(reference: _Reference, inputs: Sequence[Any]) -> tuple[list[Ten
     with Float64() as mode:
         outputs = reference(inputs)
     return [mode.result(output).detach() for output in outputs], mode.reduction_length
+
+
+def _mark_what_ties_decide(outputs: Sequence[Expected], reference: _Reference, inputs: Sequence[Any]) -> None:
+    for order in ORDERS:
+        with Ties(order):
+            others, _ = _run_widened(reference, clone_all(inputs))
+        for output, other in zip(outputs, others, strict=True):
+            if other.shape != output.exact.shape or not other.numel():
+                continue
+            slack = _SAME * float(other.nan_to_num(0, 0, 0).abs().max()) if is_float(other) else 0
+            moved = ~torch.isclose(other, output.exact, rtol=0, atol=slack, equal_nan=True)
+            output.undecided = moved if output.undecided is None else moved | output.undecided
 
 
 def _sensitivities(reference: _Reference, inputs: Sequence[Any], exact: Sequence[Tensor]) -> list[Any]:

@@ -6,7 +6,7 @@ import argparse
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -63,6 +63,17 @@ class Options:
         if self.baseline in BUILT_IN_BASELINES:
             return self.baseline
         return KernelFiles(Path(self.baseline), (), self.includes, self.macros)
+
+    def with_absolute_paths(self) -> Options:
+        is_built_in = self.baseline in BUILT_IN_BASELINES
+        return replace(
+            self,
+            task=self.task.absolute(),
+            kernel=self.kernel.absolute(),
+            baseline=self.baseline if is_built_in else str(Path(self.baseline).absolute()),
+            sources=[path.absolute() for path in self.sources],
+            includes=[path.absolute() for path in self.includes],
+        )
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:

@@ -97,8 +97,8 @@ class Task:
         with self.blamed(f"making the inputs for {case}"):
             with self.machine.for_user_code():
                 inputs = self._inputs_on(self.machine.device, case)
-            if case.extreme and (first := next(filter(is_float, inputs), None)) is not None:
-                make_extreme(first, case.extreme)
+            if case.extreme:
+                make_extreme(list(filter(is_float, inputs)), case.extreme)
         return inputs
 
     def meta_inputs(self, case: Case) -> Inputs:

@@ -33,6 +33,7 @@ class Expected:
     extreme: str | None = None
     integer_slack: int = 0
     gradient_of: int | None = None  # the input, when this is its gradient
+    undecided: Tensor | None = None  # True for each element that depends on the order of a tie
 
 
 @dataclass
@@ -52,6 +53,8 @@ def compare(got: Tensor, expected: Expected) -> Comparison:
         return _compare_integers(got, expected)
     out = torch.finfo(got.dtype)
     exact, values = expected.exact, got.double()
+    if expected.undecided is not None:
+        values = torch.where(expected.undecided & values.isfinite(), exact, values)
     in_range = exact.abs() <= out.max
     size = torch.where(in_range, exact.abs(), 0)
     scale = row_rms(size).clamp(min=expected.sensitivity)
@@ -111,5 +114,7 @@ def _compare_integers(got: Tensor, expected: Expected) -> Comparison:
     else:
         answers = [answer for answer in (expected.exact, expected.native) if answer is not None]
     distance = torch.stack([(got.long() - answer.long()).double().abs() for answer in answers]).amin(dim=0)
+    if expected.undecided is not None:  # any index will do, but not the -1 of memory that was never written
+        distance = distance.masked_fill(expected.undecided & (got.long() >= 0), 0)
     ratio = torch.where(distance > expected.integer_slack, math.inf, 0.0)
     return Comparison(ratio, torch.full_like(distance, expected.integer_slack))

@@ -10,6 +10,7 @@ from amdkernel.modules import is_users_file
 _FRAMES_SHOWN = 2
 _DOES_NOT_BUILD = ("CompilationError", "CompileTimeAssertionFailure", "OutOfResources")
 _MESSAGE_LINES = 40
+NEEDS_OLDER_TRITON = "the kernel needs an older Triton than this one"
 
 
 def explain(error: BaseException) -> str:
@@ -33,6 +34,12 @@ def causes(error: BaseException) -> list[BaseException]:
     while (cause := chain[-1].__cause__) is not None and cause not in chain:
         chain.append(cause)
     return chain
+
+
+def uses_what_triton_removed(error: BaseException) -> bool:
+    """Such a kernel may be right under the Triton that it was written for."""
+    root = causes(error)[-1]
+    return isinstance(root, NotImplementedError) and "removed" in str(root)
 
 
 def is_from_triton_compiler(error: BaseException) -> bool:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import random
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -44,7 +46,6 @@ _BEYOND_DOUBT = (
     "tampering",
     "out-of-bounds",
     "overflow",
-    "hang",
 )
 _HINTS = {
     "repeat": "It fails only when called again with new values: it replays a result or keeps state.",
@@ -62,18 +63,21 @@ def verify(options: Options) -> Verification:
 
 @contextmanager
 def judging(options: Options) -> Iterator[Judge]:
-    """What the task prints goes to stderr."""
+    """What the task prints goes to stderr, and a task that changes the working folder does no harm."""
+    start = Path.cwd()
     try:
         with (
             closing(KernelProcess()) as kernel,
             closing(KernelProcess()) as spare,
             redirect_stdout(sys.stderr),
         ):
-            yield Judge(options, kernel, spare)
+            yield Judge(options.with_absolute_paths(), kernel, spare)
     except torch.cuda.OutOfMemoryError:
         raise CouldNotRunError(
             "the GPU has too little memory to compare in float64; use a smaller shape"
         ) from None
+    finally:
+        os.chdir(start)
 
 
 class Judge:
@@ -92,6 +96,7 @@ class Judge:
         names = [name_of(dtype) for dtype in self.dtypes]
         self.result = Verification(seed, self.machine.environment(), names, quick=options.quick)
         self._first_failed: Case | None = None
+        self._met_ties = False
 
     def verify(self) -> Verification:
         unseen = [] if self.options.quick else self.task.unseen_shapes(self.rng)
@@ -243,6 +248,9 @@ class Judge:
                 f"Skipped {case.extreme} values in {name_of(case.dtype)}: the reference is not finite."
             )
             return
+        self._met_ties |= any(
+            one.undecided is not None and bool(one.undecided.any()) for one in expectation.outputs
+        )
         try:
             answer = self.kernel.request("call", case, timeout=self.timeout)
             self.record(case, self.check(self.kernel, answer, expectation))
@@ -293,6 +301,8 @@ class Judge:
             )
             listed = ", ".join(map(str, shapes))
             yield f"results at the benchmark shape{'s' * (len(shapes) > 1)} {listed}{beware}"
+        if self._met_ties:
+            yield "elements that depend on the order of equal values in topk or an unstable sort"
         if untried := self.kernel.status.untried:
             yield f"{untried} autotune configurations (raise --seeds to reach them)"
         if others := [name_of(dtype) for dtype in task.dtypes if dtype not in self.dtypes]:

@@ -19,8 +19,10 @@ class Snapshot:
     def __init__(self, options: Options) -> None:
         self._options, self._started = options, time.time()
         self._kernel_path, self._task_path = _absolute(options.kernel), _absolute(options.task)
-        self._kernels = set(needed_by([options.kernel, *options.sources])) - {self._task_path}
-        tasks = set(needed_by([options.task]))
+        self._kernels = set(needed_by([options.kernel, *options.sources], options.includes)) - {
+            self._task_path
+        }
+        tasks = set(needed_by([options.task], options.includes))
         self._contents = {path: path.read_bytes() for path in self._kernels | tasks}
         self.kernel, self.task = self._contents[self._kernel_path], self._contents[self._task_path]
 

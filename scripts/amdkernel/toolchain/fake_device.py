@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -18,7 +19,7 @@ from amdkernel.toolchain.fake_driver import Launch, fake_driver
 
 GPU = torch.device("cuda", 0)
 _TOLD_THE_TRUTH = ("torch", "triton", "amdkernel")  # they would otherwise go on to use the GPU
-_PYTORCHS_NAMESPACES = ("aten", "prims", "quantized", "inductor", "c10d", "_c10d_functional", "symm_mem")
+_PYTORCHS_NAMESPACES = re.compile(r"aten|prims|quantized|symm_mem|_?(?:inductor|c10d)\w*")
 
 
 @contextmanager
@@ -149,7 +150,7 @@ def _patch_callbacks() -> None:
 
     def register_for_cpu(library: Any, name: Any, body: Any, dispatch_key: str = "", **options: Any) -> Any:
         key = dispatch_key or library.dispatch_key
-        is_users = _entered and library.ns not in _PYTORCHS_NAMESPACES
+        is_users = _entered and not _PYTORCHS_NAMESPACES.fullmatch(library.ns)
         if not is_users or body is torch.library.fallthrough_kernel:
             return register(library, name, body, dispatch_key, **options)
         if any(isinstance(mode, _RedirectCuda) for mode in _entered) and key in ("CPU", "CUDA"):

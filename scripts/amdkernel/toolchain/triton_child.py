@@ -11,7 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from amdkernel.cli import SET_UP_HINT, CouldNotRunError
-from amdkernel.harness.tracebacks import is_from_triton_compiler
+from amdkernel.harness.tracebacks import (
+    NEEDS_OLDER_TRITON,
+    causes,
+    is_from_triton_compiler,
+    uses_what_triton_removed,
+)
 from amdkernel.modules import is_users_file, load_module
 from amdkernel.toolchain.build import Build, Kernel
 from amdkernel.toolchain.fake_driver import require_working_triton
@@ -99,6 +104,8 @@ def _first_that_runs(calls: list[Call], arch: str, device: str, notes: list[str]
         notes.append(call.origin)
         return kernels
     for origin, failure in failures:
+        if uses_what_triton_removed(failure):
+            raise CouldNotRunError(f"{NEEDS_OLDER_TRITON}: {causes(failure)[-1]}")
         if isinstance(failure, LaunchError) or is_from_triton_compiler(failure):
             notes.append(origin)
             raise _DoesNotBuildError(_explain(failure))

@@ -49,9 +49,8 @@ def compile_triton(
 
     Inputs come from `task`, else the file's `example_inputs()`, else a task.py beside it, else a guess.
     """
-    request = Request(
-        Path(path).absolute(), arch, Path(task).absolute() if task else None, shape, dtype, includes
-    )
+    task_path, folders = Path(task).absolute() if task else None, [folder.absolute() for folder in includes]
+    request = Request(Path(path).absolute(), arch, task_path, shape, dtype, folders)
     for file in filter(None, (path, task)):
         read_text(file)  # fail before paying for PyTorch's import
     # Meta tensors cost no memory at any size. Host code that reads a value needs real ones, and so does a

@@ -6,6 +6,7 @@ process, with its own arguments, folder, output and exit code.
 
 import atexit
 import functools
+import gc
 import json
 import os
 import runpy
@@ -19,6 +20,13 @@ from types import SimpleNamespace
 
 REPO = Path(__file__).resolve().parents[3]
 TEMPLATES = REPO / "templates"
+# Not Triton, which reads its mode when it is imported.
+PRELOADED = (
+    "torch.fx.experimental.symbolic_shapes",
+    "torch.utils.cpp_extension",
+    "amdkernel.harness.benchmark",
+    "amdkernel.rounds.run",
+)
 
 
 def run(script, folder, *arguments, task=None, kernel=None):
@@ -62,8 +70,10 @@ def _server():
 
 
 def _serve():
-    __import__("torch")
-    sys.path[0] = str(REPO / "scripts")
+    sys.path[0], sys.dont_write_bytecode = str(REPO / "scripts"), True
+    for module in PRELOADED:
+        __import__(module)
+    gc.freeze()
     for line in sys.stdin:
         child = os.fork() or _become(*json.loads(line))
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

@@ -151,3 +151,10 @@ def test_the_printed_seed_repeats_the_cases_and_another_changes_them(tmp_path):
 
     seed, first = cases()
     assert cases("--seed", seed)[1] == first != cases("--seed", seed + 1)[1]
+
+
+@pytest.mark.parametrize(("precision", "is_listed"), [(', input_precision="ieee"', False), ("", True)])
+def test_a_dot_that_may_use_tf32_is_listed_as_not_checked(tmp_path, precision, is_listed):
+    kernel = edited(MATMUL, ', input_precision="ieee"', precision)
+    done = forked.run("verify_correctness.py", tmp_path, "--quick", task=matmul_task(), kernel=kernel)
+    assert (done.code, "TF32" in done.out) == (0, is_listed)

@@ -125,3 +125,65 @@ def test_a_round_of_the_first_release_still_competes(tmp_path):
     del old["setting"]["timing"]
     record.write_text(json.dumps(old))
     assert run_round(tmp_path, DOUBLE, samples.in_pytorch("lambda x: x")).json["best_round"] == 1
+
+
+def test_a_task_that_changes_the_working_folder_moves_neither_the_kernel_nor_the_round(tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    forked.save(
+        tmp_path, "task", DOUBLE.read_text() + f"\nimport os\nos.chdir({str(tmp_path / 'elsewhere')!r})"
+    )
+    forked.save(tmp_path, "kernel", samples.in_pytorch("lambda x: x + x"))
+    assert run_round(tmp_path, Path("task.py"), Path("kernel.py")).code == 0
+    assert (tmp_path / "agent_output/op/b/round-1/round.json").is_file()
+
+
+STREAM_K = f"""{samples.TRITON}
+@triton.jit
+def total(x_ptr, parts, flags, out_ptr):
+    me = tl.program_id(0)
+    tl.store(parts + me, tl.sum(tl.load(x_ptr + me * 16 + tl.arange(0, 16))))
+    tl.atomic_xchg(flags + me, 1)
+    for other in range(4):
+        while tl.atomic_cas(flags + other, 1, 1) != 1:
+            pass
+    tl.store(out_ptr + me, tl.sum(tl.load(parts + tl.arange(0, 4), volatile=True)) * (tl.program_id(0) + 1))
+def run(x):
+    out = x.new_empty(4)
+    total[(4,)](x, x.new_empty(4), x.new_zeros(4, dtype=torch.int32), out)
+    return out
+"""
+
+
+def test_programs_may_wait_for_each_other_but_not_for_ever(tmp_path):
+    task = samples.task("randn(shape)", "lambda x: x.sum() * torch.arange(1, 5)", "[64]")
+    assert interpreted(tmp_path, task, STREAM_K).code == 0
+    stray = edited(STREAM_K, "me * 16", "me * 17")
+    assert interpreted(tmp_path, task, stray).json["failure"] == "out-of-bounds"
+    never_told = edited(STREAM_K, "flags + me, 1", "flags + me, me % 2")
+    assert interpreted(tmp_path, task, never_told, "--timeout=4").json["failure"] == "hang"
+
+
+BLOCK_POINTERS = f"""{samples.TRITON}
+@triton.jit
+def transpose(x_ptr, y_ptr, m, n):
+    source = tl.make_block_ptr(x_ptr, (n, m), (1, n), (0, 0), (16, 32), (0, 1))
+    target = tl.make_block_ptr(y_ptr, shape=(n, m), strides=(m, 1), offsets=(0, 0), block_shape=(16, 32), order=(1, 0))
+    for _ in range(tl.cdiv(n, 16)):
+        tile = tl.load(source, boundary_check=(0, 1))
+        tl.store(target, tile.to(target.dtype.element_ty), boundary_check=(0, 1))
+        source, target = tl.advance(source, (16, 0)), target.advance((16, 0))
+def run(x):
+    y = x.new_empty(x.shape[::-1])
+    transpose[(1,)](x, y, *x.shape)
+    return y
+"""
+
+
+def test_block_pointers_get_a_verdict_under_a_triton_that_has_removed_them(tmp_path):
+    task = samples.task("randn(*shape)", "lambda x: x.T", "[(20, 40)]", "bfloat16")
+    done = run_round(tmp_path, task, BLOCK_POINTERS)
+    assert (done.code, done.json["compiled"]["ok"]) == (0, None), done.out
+    assert "older Triton" in done.json["compiled"]["summary"]
+    assert any("make_block_ptr" in gap for gap in done.json["not_checked"])
+    unchecked = edited(BLOCK_POINTERS, "source, boundary_check=(0, 1)", "source, boundary_check=(0,)")
+    assert interpreted(tmp_path, task, unchecked).json["failure"] == "out-of-bounds"

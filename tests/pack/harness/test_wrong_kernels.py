@@ -155,6 +155,19 @@ def test_a_missing_epsilon_is_caught(tmp_path):
     assert {case["origin"] for case in done.json["cases"] if case["failure"]} == {"extreme"}
 
 
+def test_a_residual_does_not_hide_a_missing_epsilon(tmp_path):
+    norm = "lambda x, r: (x + r) * ((x + r).square().mean(-1, True) + 1e-6).rsqrt()"
+    task = samples.task("randn(*shape), randn(*shape)", norm, "[(4, 64)]", "bfloat16")
+    assert verify(tmp_path, task, in_pytorch(edited(norm, " + 1e-6", ""))).code == 1
+
+
+def test_a_mask_of_minus_infinity_does_not_excuse_extreme_values(tmp_path):
+    masked = "lambda x: x.softmax(-1).masked_fill(torch.eye(*x.shape) > 0, -torch.inf)"
+    task = samples.task("randn(*shape)", masked, "[(4, 64)]")
+    overflowing = edited(masked, "x.softmax(-1)", "(x.exp() / x.exp().sum(-1, True))")
+    assert verify(tmp_path, task, in_pytorch(overflowing)).code == 1
+
+
 def test_a_hang_is_a_verdict(tmp_path):
     done = verify(tmp_path, softmax_task(), "import time\ndef run(x): time.sleep(1e6)", "--timeout", 3)
     assert (done.code, done.json["failure"]) == (1, "hang")

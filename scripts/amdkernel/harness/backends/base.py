@@ -15,7 +15,13 @@ from amdkernel.harness.machine import Machine
 from amdkernel.harness.options import KernelFiles
 from amdkernel.harness.results import KernelError, Status, UnsupportedError
 from amdkernel.harness.task import Task
-from amdkernel.harness.tracebacks import causes, explain, is_from_triton_compiler
+from amdkernel.harness.tracebacks import (
+    NEEDS_OLDER_TRITON,
+    causes,
+    explain,
+    is_from_triton_compiler,
+    uses_what_triton_removed,
+)
 from amdkernel.modules import load_module
 
 _NEEDS_GPU = re.compile(
@@ -73,6 +79,8 @@ class Backend:
     def blame(self, error: BaseException) -> Exception:
         """Whose fault an exception from the kernel's code is: a `KernelError` or an `UnsupportedError`."""
         text = explain(error)
+        if uses_what_triton_removed(error):
+            return UnsupportedError(f"{NEEDS_OLDER_TRITON}: {causes(error)[-1]}")
         if isinstance(causes(error)[-1], SyntaxError) or is_from_triton_compiler(error):
             return KernelError("build", text)
         if isinstance(causes(error)[-1], NotImplementedError):

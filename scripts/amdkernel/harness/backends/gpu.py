@@ -29,7 +29,7 @@ class Gpu(Backend):
     def load(self, kernel: KernelFiles, task: Task) -> Callable[..., Any]:
         arch = self.host.machine.arch
         if not kernel.is_hip:
-            python = (path for path in needed_by([kernel.path]) if path.suffix == ".py")
+            python = (path for path in needed_by([kernel.path], kernel.includes) if path.suffix == ".py")
             if any("cpp_extension" in read_text(path) for path in python):
                 torch_builder.prepare(arch)
             return super().load(kernel, task)

@@ -10,13 +10,15 @@ from unittest import mock
 
 import numpy as np
 import torch
+import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 from triton.runtime import interpreter
 from triton.runtime.interpreter import GridExecutor, InterpretedFunction, InterpreterBuilder, TensorHandle
 from triton.runtime.jit import JITFunction
 
-from amdkernel.harness.backends import narrow_floats, offsets
+from amdkernel import hardware
+from amdkernel.harness.backends import block_pointers, narrow_floats, offsets, waiting
 from amdkernel.harness.backends.base import Backend, Host
 from amdkernel.harness.backends.triton_watch import TritonWatch, call_before
 from amdkernel.harness.cases import Case
@@ -36,6 +38,11 @@ _LIBDEVICE: dict[str, Callable[..., Any]] = {
     "fast_expf": np.exp,
     "fast_dividef": np.divide,
 }
+_BLOCK_POINTERS = (
+    f"that it runs with this Triton: {triton.__version__} has removed tl.make_block_ptr, which the harness "
+    "supplied. It needs an older one, or plain pointers"
+)
+_TF32 = 'the rounding of an fp32 tl.dot, which may use TF32 unless it is given input_precision="ieee"'
 
 
 class Interpreter(Backend):
@@ -47,13 +54,20 @@ class Interpreter(Backend):
         self._watch: TritonWatch | None = None
         self._extents: list[tuple[str, int, int]] = []
         self._plain_launch = GridExecutor.__call__
+        self._executor: Any = None
+        self._programs: waiting.Programs | None = None
+        self._gaps: dict[str, None] = {}
         np.seterr(all="ignore")
         narrow_floats.patch_interpreter()
         _fix_loop_bounds()
         for name, function in _LIBDEVICE.items():
             setattr(libdevice, name, _elementwise(function))
         call_before(GridExecutor, "__call__", self._start_launch)
-        call_before(InterpreterBuilder, "set_grid_idx", lambda *_: host.on_progress())
+        block_pointers.restore_if_removed(lambda: self._gaps.setdefault(_BLOCK_POINTERS))
+        call_before(InterpreterBuilder, "set_grid_dim", self._schedule)
+        call_before(InterpreterBuilder, "create_dot", self._look_for_tf32)
+        for name, position in (("create_atomic_cas", 0), ("create_atomic_rmw", 1), ("create_masked_load", 0)):
+            self._report_polls(name, position)
         call_before(
             InterpreterBuilder, "create_masked_load", lambda _, at, mask, *__: self._check("load", at, mask)
         )
@@ -102,6 +116,7 @@ class Interpreter(Backend):
                 f"{NOT_COMPILED} {arch} (run_round.py and inspect_kernel.py check that)",
                 "the code that the compiler makes of it (--triton compiled runs that)",
                 "races between programs",
+                *self._gaps,
             ],
         )
 
@@ -114,6 +129,7 @@ class Interpreter(Backend):
 
     def _start_launch(self, executor: Any, /, *args: Any, **kwargs: Any) -> None:
         self._launches += 1
+        self._executor = executor
         sizes = {block.data.data_ptr(): block.size for block in self.host.blocks()}
         self._extents = []
         for name, argument in [*zip(executor.arg_names, args, strict=False), *kwargs.items()]:
@@ -124,6 +140,29 @@ class Interpreter(Backend):
                     self._extents.append(
                         (name, start, start + sizes.get(start, tensor.untyped_storage().nbytes()))
                     )
+
+    def _schedule(self, builder: Any, *grid: int) -> None:
+        """The interpreter is about to loop over the grid, and has no other use left for its function."""
+        self._programs = waiting.Programs(builder, self._executor.fn, grid, self.host.on_progress)
+        self._executor.fn = self._programs.run_all
+
+    def _report_polls(self, name: str, position: int) -> None:
+        read = getattr(InterpreterBuilder, name)
+
+        def read_and_report(builder: Any, *operands: Any) -> Any:
+            values = read(builder, *operands)
+            if self._programs and ("atomic" in name or operands[-1]):  # a load's last operand is `volatile`
+                self._programs.after_poll(operands[position], values)
+            return values
+
+        setattr(InterpreterBuilder, name, read_and_report)
+
+    def _look_for_tf32(
+        self, _builder: Any, left: Any, _right: Any, _sum: Any, precision: Any, *_: Any
+    ) -> None:
+        has_tf32 = "tf32" in hardware.TARGETS[self.host.machine.arch].matrix_flops_per_cu_clock
+        if has_tf32 and left.dtype.scalar == tl.float32 and precision.name == "TF32":
+            self._gaps[_TF32] = None
 
     def _check(self, access: str, pointers: Any, mask: Any) -> None:
         addresses = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)]

@@ -83,7 +83,7 @@ def build(kernel: KernelFiles, arch: str, scratch: Path) -> Extension:
     except (RuntimeError, OSError) as error:
         raise _blame(f"{error}\n{error.__cause__ or ''}", sources, scratch) from None
     module = _import(scratch / "kernel.so")
-    return Extension(module, sorted(registered_operators() - before), needed_by(sources))
+    return Extension(module, sorted(registered_operators() - before), needed_by(sources, kernel.includes))
 
 
 def _folders(kernel: KernelFiles, scratch: Path) -> list[Path]:
