@@ -1,5 +1,6 @@
 //! The command line: a file for each verb, and a few for what the verbs share.
 
+mod adopt;
 mod args;
 mod audit;
 mod build;
@@ -12,6 +13,7 @@ mod list;
 mod new;
 mod outdated;
 mod patch;
+mod status;
 mod sync;
 mod targets;
 mod uninstall;
@@ -59,6 +61,10 @@ enum Command {
     Uninstall(uninstall::Args),
     /// Remove skills or packs for every agent; with a target first, the same as `uninstall`
     Remove(uninstall::RemoveArgs),
+    /// Show every skill that an agent would load here, whoever installed it
+    Status(status::Args),
+    /// Take over the skills that `skills` or `gh skill` installed, keeping your edits
+    Adopt(adopt::Args),
     /// Make a project match its skillpack.lock
     Sync(sync::Args),
     /// Say which sources have changed since they were pinned; writes nothing
@@ -121,6 +127,8 @@ fn run(cli: Cli) -> Result<Outcome> {
         Command::Outdated(args) => outdated::run(&args, &env),
         Command::Patch(args) => patch::run(&args, &env),
         Command::Uninstall(args) => uninstall::run(&args, &env),
+        Command::Status(args) => status::run(&args, &env),
+        Command::Adopt(args) => adopt::run(&args, &env),
         Command::Sync(args) => sync::run(&args, &env),
         Command::Update(args) => update::run(&args, &env),
         Command::Check(args) => check::run(&args, &env),

@@ -184,11 +184,6 @@ impl Planned {
         self.plan.values().any(|action| action.writes())
     }
 
-    /// Who had `path`, and what skillpack had written there.
-    pub fn written_at(&self, path: &PackPath) -> Option<(&Owner, &Entry)> {
-        self.written.iter().find_map(|(owner, files)| Some((owner, files.get(path)?)))
-    }
-
     /// Has `file` written at `path`. The receipt still gets the pack's version, so the difference stays an edit.
     pub fn merge(&mut self, path: &PackPath, file: File) {
         self.plan.insert(path.clone(), Action::Merge);

@@ -52,6 +52,11 @@ pub fn parse(text: &str) -> Result<Value, Error> {
     })
 }
 
+/// The data alone, so that two texts are equal whatever their style and the order of their keys.
+pub fn data(text: &str) -> Option<serde_json::Value> {
+    parse(text).ok().and_then(|_| serde_yaml::from_str(text).ok())
+}
+
 /// A double-quoted scalar that YAML reads back as exactly `text`.
 pub fn quote(text: &str) -> String {
     let mut quoted = String::from('"');

@@ -1,7 +1,6 @@
 //! What is worth telling the user about an install, beyond what it wrote.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use super::resolve::Choice;
 use super::scope::Kind;
@@ -95,12 +94,7 @@ pub fn on_shared_folders(transaction: &mut Transaction, id: &PackId) {
     let Transaction { scope, env, destinations, summary, .. } = transaction;
     let owner = Owner::Pack(id.clone());
     for target in destinations.iter().flat_map(|destination| &destination.named) {
-        let also_reads: Vec<_> = match scope.is_global() {
-            true => {
-                target.also_reads_global.iter().filter_map(|folder| env.expand_home(Path::new(folder)).ok()).collect()
-            }
-            false => target.also_reads.iter().map(|folder| scope.show(Path::new(folder.as_str()))).collect(),
-        };
+        let also_reads = scope.also_read(target, env);
         let other = destinations.iter().find(|other| {
             also_reads.contains(&other.job.folder.shown)
                 && !other.rows.iter().any(|row| row.name == target.name)

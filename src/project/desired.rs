@@ -6,7 +6,7 @@ use super::lock::{Lock, LockEntry, Pin};
 use crate::install::PackId;
 use crate::install::receipt::Request;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Desired {
     pub lock: Lock,
     /// Installs that only a receipt knows of, such as links: for each pack, each target's request.

@@ -86,6 +86,12 @@ pub fn require_known_targets(lock: &Lock, scope: &Scope, all: &Targets) -> Resul
     Ok(())
 }
 
+/// The names of the targets that the scope's lock has.
+pub fn locked_targets(scope: &Scope) -> Result<Vec<String>> {
+    let lock = scope.lock_path().map(|path| Lock::read(&path)).transpose()?.flatten().unwrap_or_default();
+    Ok(lock.packs.into_values().flat_map(|entry| entry.targets.into_keys()).collect())
+}
+
 pub fn has_receipt(folder: &Folder) -> bool {
     folder.real.join(RECEIPT_FILE).symlink_metadata().is_ok()
 }

@@ -76,11 +76,8 @@ pub fn install(env: &Env, all: &Targets, scope: &Scope, install: &Install, optio
 
 /// The lock's targets, or else one for each skills folder whose agent shows in the scope.
 fn usual_targets<'a>(env: &'a Env, all: &'a Targets, scope: &Scope) -> Result<Vec<&'a Target>> {
-    let transaction = Transaction::open(env, all, scope, Reach::All, &Options::read_only())?;
-    let is_locked = |target: &&Target| {
-        transaction.desired.lock.packs.values().any(|entry| entry.targets.contains_key(&target.name))
-    };
-    let mut found: Vec<_> = all.all().filter(is_locked).collect();
+    let locked = super::destination::locked_targets(scope)?;
+    let mut found: Vec<_> = all.all().filter(|target| locked.contains(&target.name)).collect();
     if found.is_empty() {
         let mut folders = BTreeSet::new();
         let present = all.all().filter(|target| scope.has(target) && scope.shows(target, env));

@@ -3,7 +3,9 @@
 //! Every operation opens a [`Transaction`], edits its desired state, resolves the sources that it needs, deploys them,
 //! and commits. A dry run, `outdated`, `check` and `status` stop before the commit.
 
+pub mod adopt;
 mod advice;
+mod ancestry;
 pub mod build;
 pub mod changes;
 pub mod check;
@@ -13,7 +15,9 @@ mod deploy;
 mod desired;
 mod destination;
 mod env;
+mod foreign;
 pub mod install;
+mod listing;
 mod lock;
 mod lock_format;
 mod merge;
@@ -24,14 +28,15 @@ mod patches;
 mod resolve;
 mod review;
 mod scope;
+pub mod status;
 mod summary;
 pub mod sync;
 mod transaction;
 pub mod uninstall;
 
 pub use env::{Env, Observer};
-pub use lock::LOCK_FILE;
+pub use lock::{LOCK_FILE, short_commit};
 pub use scope::Scope;
-pub use summary::{Blocker, FolderSummary, Messages, Status, Summary};
+pub use summary::{Blocker, FolderSummary, Messages, Status, Summary, some_of};
 pub use transaction::Options;
 use transaction::Transaction;

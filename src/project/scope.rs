@@ -120,6 +120,28 @@ impl Scope {
         }
     }
 
+    /// The target's skills folder as the user would write it, whether or not it exists.
+    pub(super) fn shown_folder(&self, target: &Target, env: &Env) -> Result<PathBuf> {
+        match &target.project {
+            _ if self.is_global() => env.global_folder(target),
+            Some(skills) => Ok(self.show(&skills.on_disk(Path::new("")))),
+            None => Ok(self.shown.clone()),
+        }
+    }
+
+    /// The other skills folders that the target's agent loads in this scope.
+    pub(super) fn also_read(&self, target: &Target, env: &Env) -> Vec<PathBuf> {
+        match self.is_global() {
+            true => target.also_reads_global.iter().filter_map(|path| env.expand_home(Path::new(path)).ok()).collect(),
+            false => target.also_reads.iter().map(|folder| self.show(&folder.on_disk(Path::new("")))).collect(),
+        }
+    }
+
+    /// What a command needs after its name to work on this scope.
+    pub(super) fn flag(&self) -> &'static str {
+        if self.is_global() { " --global" } else { "" }
+    }
+
     /// Whether there are signs that this agent is used here.
     pub(super) fn shows(&self, target: &Target, env: &Env) -> bool {
         match self.kind {

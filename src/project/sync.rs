@@ -89,7 +89,7 @@ impl Transaction<'_> {
             bail!(
                 "there is no {LOCK_FILE} in {}; `skillpack install{}` writes one. Link and custom installs are upgraded by installing again",
                 self.scope.shown.display(),
-                if self.scope.is_global() { " --global" } else { "" }
+                self.scope.flag()
             );
         }
         let mut untried = self.destinations.iter().filter(|destination| !has_receipt(&destination.job.folder));

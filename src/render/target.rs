@@ -40,6 +40,8 @@ pub struct Target {
     /// Files or folders in a project that show the agent is used there.
     pub detect: Vec<PackPath>,
     pub precedence: Precedence,
+    /// Whether the agent also finds skills in the sub-folders of a skills folder.
+    pub recursive: bool,
     /// Whether the folder is for whichever agents read it, so that text cannot be chosen for one of them.
     pub any_agent: bool,
     /// The variables that the agent expands in a `SKILL.md`.

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod machine;
 pub mod plan;
 pub mod rules;
+pub mod status;
 pub mod summary;
 pub mod terminal;
 

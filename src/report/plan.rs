@@ -8,6 +8,8 @@ use crate::install::{Backup, Owner, Planned};
 use crate::pack::PackPath;
 use crate::project::{FolderSummary, Summary};
 
+const CONFLICTS_SHOWN: usize = 50;
+
 /// One line for each file.
 pub fn steps(planned: &Planned) -> String {
     let lines = planned.plan.iter().map(|(path, &action)| {
@@ -80,8 +82,13 @@ pub fn say_conflicts(summary: &Summary) {
     } else {
         ""
     };
-    let lines: String = all.iter().map(|(path, reason)| format!("\n{path}: {reason}")).collect();
-    terminal::error(format!("{}; nothing was written{lines}{way_out}", count(all.len(), "conflict")));
+    let mut lines: String =
+        all.iter().take(CONFLICTS_SHOWN).map(|(path, reason)| format!("\n{path}: {reason}")).collect();
+    if all.len() > CONFLICTS_SHOWN {
+        lines += &format!("\nand {} more; --json lists them all", all.len() - CONFLICTS_SHOWN);
+    }
+    let noun = if summary.blockers.is_empty() { "conflict" } else { "problem" };
+    terminal::error(format!("{}; nothing was written{lines}{way_out}", count(all.len(), noun)));
 }
 
 pub fn say_kept(folder @ FolderSummary { planned, backup, .. }: &FolderSummary) {

@@ -4,9 +4,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{changes, count, plan, terminal};
+use crate::project::adopt::Adopted;
 use crate::project::build::Built;
 use crate::project::install::Installed;
-use crate::project::{FolderSummary, Status, Summary};
+use crate::project::{FolderSummary, Status, Summary, some_of};
 use crate::render::Layout;
 
 /// Warnings that are printed. `--json` has them all.
@@ -79,6 +80,19 @@ pub fn patched(summary: &Summary, as_json: bool) -> Result<()> {
             0 => "There are no edits to save.",
             _ => "Commit skillpack-patches/, and `skillpack sync` gives your teammates these changes.",
         });
+    }
+    Ok(())
+}
+
+pub fn adopted(Adopted { summary, packs }: &Adopted, as_json: bool) -> Result<()> {
+    if show(summary, as_json, true)? {
+        say_each(summary, |_| "Adopted in");
+        packs
+            .iter()
+            .for_each(|(id, names)| terminal::say(format!("The pack {id} has {}.", some_of(names, SKILLS_SHOWN))));
+        if packs.is_empty() && summary.failures.is_empty() {
+            terminal::say("There is nothing to adopt: neither `skills` nor `gh skill` manages a skill here.");
+        }
     }
     Ok(())
 }

@@ -66,6 +66,14 @@ impl Source {
         }
         Ok(history)
     }
+
+    /// The latest of some commits that `history` gave.
+    pub fn newest_of(&self, access: Access, commits: &std::collections::BTreeSet<String>) -> Result<Option<String>> {
+        let (Self::Git { remote, reference, .. }, Some(first)) = (self, commits.first()) else { return Ok(None) };
+        let (cache, _) = fetch(remote, reference.as_deref(), Access { commit: Some(first), ..access })?;
+        let arguments = ["rev-list", "--topo-order", "-1"].into_iter().chain(commits.iter().map(String::as_str));
+        Git(cache.path()).run(arguments).map(Some)
+    }
 }
 
 fn failure(remote: &Remote) -> String {

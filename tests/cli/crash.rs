@@ -130,7 +130,7 @@ fn real_kills() {
         let mut child = s.command(INSTALL).stderr(Stdio::null()).spawn().unwrap();
         // Staging, then renames further and further along.
         let sign = if version == 1 {
-            "project/.skillpack/stage".to_owned()
+            "project/.skillpack/swap".to_owned()
         } else {
             format!("{SKILLS}/s{}", version * 20 + 80 + version)
         };

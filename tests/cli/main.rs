@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod addresses;
+mod adopt;
 mod audit;
 mod build;
 mod built_in;
@@ -15,12 +16,17 @@ mod lint;
 mod lint_rules;
 mod manual;
 mod model;
+mod patches;
+mod pins;
 mod reading;
 mod released;
 mod sandbox;
 mod scanners;
 mod server;
 mod sources;
+mod status;
+mod stray;
 mod targets;
 mod teams;
 mod untrusted;
+mod updates;
