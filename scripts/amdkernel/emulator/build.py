@@ -1,4 +1,4 @@
-"""Builds HIP sources into a program or a library: their host code, their translated kernels, and the runtime."""
+"""Builds HIP sources into a program or a library: host code, translated kernels and the runtime."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def build(sources: Sequence[StrPath], options: Options) -> Linked:
             *_system_folders(compiler),
             *(torch_support.include_dirs() if options.is_extension else ()),
         ]
-        prefixes = tuple(f"{os.path.normpath(folder)}/" for folder in [*toolchain, native.SOURCES])
+        prefixes = tuple(f"{os.path.normpath(folder)}/" for folder in toolchain)
         headers = (os.path.normpath(path) for unit in units for path in cache.inputs(unit))
         own = [Path(header) for header in headers if not header.startswith(prefixes)]
         return Linked(binary, list(dict.fromkeys([*paths, *own])))
@@ -130,5 +130,13 @@ def _product_definition(options: Options) -> str:
         target.name[3:-2],
         target.name[-2],
     ]
-    fields += map(str, (options.wave_size, product.compute_units, target.lds_bytes, product.clock_mhz * 1000))
-    return f'#include "api.h"\nconst EmulatorProduct emulator_product = {{{", ".join(fields)}, {product.memory_gib << 30}}};\n'
+    processors = product.compute_units // target.cus_per_processor
+    sizes = (
+        options.wave_size,
+        processors,
+        target.lds_bytes,
+        product.clock_mhz * 1000,
+        product.memory_gib << 30,
+    )
+    values = ", ".join(map(str, [*fields, *sizes]))
+    return f'#include "api.h"\nconst EmulatorProduct emulator_product = {{{values}}};\n'

@@ -49,7 +49,7 @@ def digest(paths: Iterable[Path]) -> str:
 
 
 def cached(kind: str, key: object, build: Callable[[Path], Iterable[Path] | None]) -> Path:
-    """The folder that `build` filled. It returns the other files that it read; a change to one builds again."""
+    """The folder that `build` filled. It returns the files that it read; a change to one builds again."""
     name = f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
     entry = root() / name
     with _locked(entry):

@@ -8,15 +8,12 @@ import importlib.machinery
 import importlib.util
 import os
 import re
-import shlex
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest import mock
 
-from amdkernel.emulator import cache, native, torch_support
+from amdkernel.emulator import native, torch_support
 from amdkernel.emulator.build import build, missing_symbol
 from amdkernel.emulator.errors import CannotRun, KernelFault, not_modelled
 from amdkernel.emulator.unit import Options, StrPath
@@ -36,9 +33,10 @@ def build_extension(
     wave_size: int | None = None,
     include_dirs: Sequence[StrPath] = (),
     defines: Sequence[str] = (),
+    name: str = "kernel",
 ) -> Extension:
     """Build and load an extension, whose PYBIND11_MODULE or TORCH_LIBRARY then takes CPU tensors."""
-    linked = build(sources, Options.of(arch, wave_size, include_dirs, defines, is_extension=True))
+    linked = build(sources, Options.of(arch, wave_size, include_dirs, defines, name))
     if linked.binary not in _loaded:
         with native.toolchain_errors():
             torch_support.install_allocator()
@@ -112,54 +110,3 @@ def _host_error(message: str, files: Sequence[Path]) -> Exception:
     if re.search("not enough memory|bad_alloc", message):
         return CannotRun(f"{message}; use a smaller shape")
     return KernelFault(message)
-
-
-@contextmanager
-def cpp_extensions(arch: str) -> Iterator[None]:
-    """Inside, `load` and `load_inline` of torch.utils.cpp_extension build for the emulator."""
-    from torch.utils import cpp_extension
-
-    def load(
-        name: str,
-        sources: Any,
-        extra_cflags: Any = None,
-        extra_cuda_cflags: Any = None,
-        extra_ldflags: Any = None,
-        extra_include_paths: Any = None,
-        *_: Any,
-        **__: Any,
-    ) -> Any:
-        flags = shlex.join(shlex.split(" ".join([*(extra_cflags or ()), *(extra_cuda_cflags or ())])))
-        words = shlex.split(re.sub(r"(^| )(-[DI]) ", r"\1\2", flags))
-        defines, folders = ([word[2:] for word in words if word.startswith(flag)] for flag in ("-D", "-I"))
-        paths = [sources] if isinstance(sources, (str, os.PathLike)) else sources
-        folders += extra_include_paths or ()
-        return build_extension(
-            paths, arch=arch, include_dirs=folders, defines=list(dict.fromkeys(defines))
-        ).module
-
-    def load_inline(
-        name: str, cpp_sources: Any, cuda_sources: Any = None, *, functions: Any = None, **options: Any
-    ) -> Any:
-        host, device = (
-            "\n".join([text] if isinstance(text, str) else text or ()) for text in (cpp_sources, cuda_sources)
-        )
-        if functions:
-            names = [functions] if isinstance(functions, str) else functions
-            exports = "".join(
-                f'm.def("{function}", torch::wrap_pybind_function({function}));' for function in names
-            )
-            host += f"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ {exports} }}\n"
-        texts = {"main.cpp": f"#include <torch/extension.h>\n{host}"}
-        if device:
-            texts["hip.hip"] = f"#include <torch/types.h>\n#include <hip/hip_runtime.h>\n{device}"
-
-        def write(folder: Path) -> None:
-            for file, text in texts.items():
-                (folder / file).write_text(text, encoding="utf-8")
-
-        folder = cache.cached("inline", texts, write)
-        return load(name, [folder / file for file in texts], **options)
-
-    with mock.patch.multiple(cpp_extension, load=load, load_inline=load_inline):
-        yield

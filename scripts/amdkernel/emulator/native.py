@@ -91,7 +91,7 @@ class _State:
 
 @ctypes.CFUNCTYPE(None, ctypes.c_uint64)
 def _find_memory(address: int) -> None:
-    """A tensor that was made before the emulator was loaded, and passed in a way that `calling` did not see."""
+    """Finds a tensor that is older than our allocator, and that `calling` did not see."""
     if torch := sys.modules.get("torch"):
         for found in gc.get_objects():
             if issubclass(type(found), torch.Tensor):
@@ -129,7 +129,7 @@ def launch_count() -> int:
 
 
 def watch(progress: Callable[[], object], building: Callable[[], AbstractContextManager[object]]) -> None:
-    """`progress` is called twice a second while workgroups keep finishing. `building` surrounds each build."""
+    """`progress` is called twice a second while workgroups finish. `building` surrounds each build."""
     _State.progress, _State.building = progress, building
 
 

@@ -27,7 +27,7 @@ def run_program(
 
     CDNA has no waves of 32 lanes, so `wave_size=32` with such a target builds for gfx1100.
     """
-    program = build(sources, Options.of(arch, wave_size, include_dirs, defines, is_extension=False)).binary
+    program = build(sources, Options.of(arch, wave_size, include_dirs, defines)).binary
     command = [str(program), *args]
     done = processes.run(command, timeout=timeout)
     if not done.started:
@@ -52,7 +52,5 @@ def build_program(
     defines: Sequence[str] = (),
 ) -> Path:
     """Build an executable. It exits 113 on a kernel's fault, and 114 on meeting what is not modelled."""
-    shutil.copy(
-        build(sources, Options.of(arch, wave_size, include_dirs, defines, is_extension=False)).binary, output
-    )
+    shutil.copy(build(sources, Options.of(arch, wave_size, include_dirs, defines)).binary, output)
     return Path(output)

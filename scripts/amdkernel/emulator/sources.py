@@ -10,8 +10,8 @@ from amdkernel.text import read_text
 
 _INCLUDE = re.compile(r"(?m)^[ \t]*#[ \t]*include[ \t]*[<\"]?([^>\"\n]+)")
 _TORCH_HEADER = re.compile(r"(?:torch|ATen|c10|THC)/")
-_HOST_HEADER = re.compile(r"(?:torch|ATen|c10|THC|pybind11|hip|sys)/.*|[a-z_]+(?:\.h)?|Python\.h")
-_DEVICE_CODE = re.compile(r"__(?:global|device|constant|managed)__")
+_HOST_HEADER = re.compile(r"(?:torch|ATen|c10|THC|pybind11|hip|sys)/.*\.h|[a-z_]+(?:\.h)?|Python\.h")
+_DEVICE_CODE = re.compile(r"__(?:global|device|constant|managed)__|<<<|hipLaunch")
 
 
 class Source:
@@ -32,6 +32,12 @@ class Source:
     def may_have_device_code(self) -> bool:
         has_own = any(map(_DEVICE_CODE.search, [self.text, *self.headers.values()]))
         return has_own or not all(map(_HOST_HEADER.fullmatch, self._libraries))
+
+    @property
+    def lacks_hip_header(self) -> bool:
+        """PyTorch's hipify adds it to such a file, as nvcc does CUDA's."""
+        has_runtime = self._libraries.intersection(("hip/hip_runtime.h", "cuda_runtime.h"))
+        return bool(_DEVICE_CODE.search(self.text)) and not (has_runtime or self.uses_torch)
 
     def _follow(self, text: str, folders: Sequence[Path]) -> None:
         for name in _INCLUDE.findall(text):

@@ -7,6 +7,7 @@ import functools
 import re
 import shutil
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 
 from amdkernel.emulator import cache, native
@@ -18,6 +19,9 @@ _REPLACED = (
     *(f"ATen/{{0}}/{name}.h" for name in ("{1}Context", "{1}ContextLight", "Exceptions")),
     *(f"ATen/hip/impl/HIP{name}MasqueradingAsCUDA.h" for name in ("GuardImpl", "Stream")),
 )
+# Few kernels use these, and they would take half of every build's time even when precompiled.
+_HEAVY_PARTS = ("nn", "optim", "data")
+_USES_HEAVY_PART = re.compile(r"\b(?:nn|optim|data)::|(?:torch/|torch::|namespace )(?:nn|optim|data)\b")
 _GPU_FOLDERS = ("ATen/cuda", "c10/cuda", "THC")
 
 
@@ -42,6 +46,11 @@ def flags() -> list[str]:
     defines += ["__HIP_PLATFORM_AMD__=1", f"_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
     folders = [f"-I{headers()}", *(f"-isystem{folder}" for folder in include_dirs())]
     return [*folders, *(f"-D{define}" for define in defines)]
+
+
+def lean_flags(texts: Iterable[str]) -> list[str]:
+    """Flags that leave out the heavy parts of PyTorch's C++ API, unless one of `texts` names one."""
+    return [] if any(map(_USES_HEAVY_PART.search, texts)) else [f"-I{headers() / 'lean'}"]
 
 
 def libraries() -> list[str]:
@@ -70,7 +79,7 @@ def headers() -> Path:
     def write(folder: Path) -> None:
         from torch.utils.hipify.hipify_python import get_hip_file_path
 
-        root, texts = include_dirs()[0], {}
+        root, texts = include_dirs()[0], {f"lean/torch/{part}.h": "" for part in _HEAVY_PARTS}
         for path in (path for name in _GPU_FOLDERS for path in (root / name).rglob("*.*h")):
             name = str(path.relative_to(root))
             texts[get_hip_file_path(name)] = with_hip_names(read_text(path))
@@ -84,7 +93,9 @@ def headers() -> Path:
         for path in ours:
             shutil.copyfile(path, folder / path.name)
 
-    return cache.cached("headers", (cache.digest(ours), _REPLACED, str(torch.__version__), _package()), write)
+    return cache.cached(
+        "headers", (cache.digest(ours), _REPLACED, _HEAVY_PARTS, str(torch.__version__), _package()), write
+    )
 
 
 @functools.cache

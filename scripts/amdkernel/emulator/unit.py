@@ -14,6 +14,7 @@ from amdkernel.emulator import cache, native, torch_support
 from amdkernel.emulator.errors import BuildFailed, CannotRun, excerpt, failed_build, first_error, not_modelled
 from amdkernel.emulator.launch import find_target
 from amdkernel.emulator.sources import Source
+from amdkernel.toolchain.build import Build
 from amdkernel.toolchain.compiler import Compiler
 
 StrPath = str | os.PathLike[str]
@@ -23,11 +24,12 @@ _HEADER_SETTING = re.compile(r"-D(?:_*(?:HIP|CUDA)_(?:NO|ENABLE|DISABLE|FP8)\w+|
 _OUR_PART_OF_TORCH = re.compile(
     r"\b(?:at|c10)::(?:cuda|hip)\b|\b(?:CUDA|HIP)\w*(?:Stream|Guard)|\b(?:C10|AT|TORCH)_(?:CUDA|HIP)|/headers-\w+/"
 )
-# Errors that having more of PyTorch's headers, or our names for its GPU, cannot cause.
+# Errors that neither our choice of PyTorch's headers nor our names for its GPU can cause.
 _PLAIN_MISTAKE = re.compile(
     r"error: (?:use of undeclared identifier|unknown type name|expected '[;)\]]'|.* file not found"
     r"|'__builtin_amdgcn\w+' needs target feature)(?!.*CPU)"
 )
+_HOOKS = native.SOURCES / "device_hooks.h"
 _FLAGS = {
     "device": ("-gline-tables-only", "-S", "-emit-llvm"),
     "back end": ("-nogpulib", "-O3", "-Xclang", "-disable-llvm-passes", "-fno-crash-diagnostics", "-w", "-c"),
@@ -42,7 +44,7 @@ class Options:
     target: hardware.Target
     wave_size: int
     flags: tuple[str, ...]
-    is_extension: bool
+    extension_name: str | None  # None for a program
 
     @classmethod
     def of(
@@ -51,8 +53,7 @@ class Options:
         wave_size: int | None,
         include_dirs: Sequence[StrPath],
         defines: Sequence[str],
-        *,
-        is_extension: bool,
+        extension_name: str | None = None,
     ) -> Options:
         target = find_target(arch)
         if wave_size not in (None, 32, 64):
@@ -60,9 +61,12 @@ class Options:
         if wave_size == 32 and target.wave_size == 64:  # CDNA has no such mode
             target = hardware.TARGETS["gfx1100"]
         folders = [f"-I{Path(folder).absolute()}" for folder in include_dirs]
-        return cls(
-            target, wave_size or target.wave_size, (*folders, *(f"-D{x}" for x in defines)), is_extension
-        )
+        flags = (*folders, *(f"-D{name}" for name in defines))
+        return cls(target, wave_size or target.wave_size, flags, extension_name)
+
+    @property
+    def is_extension(self) -> bool:
+        return self.extension_name is not None
 
 
 class Unit:
@@ -79,7 +83,7 @@ class Unit:
 
         In place of a GPU binary, host.o holds the folder's name, by which the runtime finds the program.
         """
-        source, hooks = self.source, cache.digest([native.SOURCES / "device_hooks.h"])
+        source, hooks = self.source, cache.digest([_HOOKS])
         settings = (
             self.command,
             _FLAGS,
@@ -88,7 +92,17 @@ class Unit:
             self.options.flags,
             self.options.wave_size,
         )
-        return cache.cached("object", (source.path, source.text, settings), self._build)
+        return cache.cached("object", (source.path, self._preamble() + source.text, settings), self._build)
+
+    def _preamble(self) -> str:
+        """What PyTorch's builder and its hipify would add."""
+        lines = ["#include <hip/hip_runtime.h>"] * self.source.lacks_hip_header
+        if self.options.extension_name not in (None, "kernel"):  # the precompiled headers have that name
+            lines += [
+                "#undef TORCH_EXTENSION_NAME",
+                f"#define TORCH_EXTENSION_NAME {self.options.extension_name}",
+            ]
+        return "".join(f"{line}\n" for line in lines)
 
     def _as_built(self, text: str) -> str:
         return torch_support.with_hip_names(text) if self.options.is_extension else text
@@ -103,13 +117,15 @@ class Unit:
         host = ["--cuda-host-only", "-O0" if self.options.is_extension else "-O2", "-fvisibility=hidden"]
         self._run(host, [*inputs, *embedded, "-c"], folder / "host.o")
         read = {path for rule in folder.glob("*.d") for path in cache.dependencies(rule)}
-        return sorted(path for path in read if not cache.is_generated(path) and path != self.source.path)
+        return sorted(path for path in read - {self.source.path, _HOOKS} if not cache.is_generated(path))
 
     def _copies(self, folder: Path) -> list[str]:
         """Under the originals' names, because clang reads only UTF-8 and PyTorch renames CUDA's API."""
         path, copy = self.source.path, folder / "source.hip"
         name = json.dumps(str(path), ensure_ascii=False)
-        copy.write_text(f"#line 1 {name}\n{self._as_built(self.source.text)}", encoding="utf-8")
+        copy.write_text(
+            f"{self._preamble()}#line 1 {name}\n{self._as_built(self.source.text)}", encoding="utf-8"
+        )
         arguments = [*self.options.flags, "-iquote", str(path.parent), str(copy)]
         for number, (header, text) in enumerate(self.source.headers.items()):
             if (built := self._as_built(text).encode()) != header.read_bytes():
@@ -120,7 +136,7 @@ class Unit:
     def _device_pass(self, inputs: list[str], ir: Path) -> None:
         target = self.options.target
         wave = ["-mwavefrontsize64"] if self.options.wave_size != target.wave_size else []
-        hooks = ["-include", str(native.SOURCES / "device_hooks.h")]
+        hooks = ["-include", str(_HOOKS)]
         self._run(["--cuda-device-only", *wave], [*inputs, *hooks, *_FLAGS["device"]], ir)
         # Only the back end knows whether the target has each instruction, and enough LDS.
         clang = [str(self.compiler.path), "--target=amdgcn-amd-amdhsa", f"-mcpu={target.name}", *wave]
@@ -129,23 +145,29 @@ class Unit:
             raise failed_build("\n".join([generated.log, *generated.notes]))
 
     def _run(self, side: list[str], arguments: list[str], output: Path) -> None:
-        command, arch = [*self.command, *side], self.options.target.name
-        precompiled = (
-            self._precompiled(command) if self.options.is_extension and self.source.uses_torch else []
-        )
-        arguments = [*arguments, *_output_flags(output)]
-        done = self.compiler.build([*command, *precompiled, *arguments], arch)
+        command = [*self.command, *side]
+
+        def attempt(*flags: str) -> Build:
+            return self.compiler.build(
+                [*command, *flags, *arguments, *_output_flags(output)], self.options.target.name
+            )
+
+        if not (self.options.is_extension and self.source.uses_torch):
+            if not (done := attempt()).ok:
+                raise failed_build(done.log)
+            return
+        lean = torch_support.lean_flags([self.source.text, *self.source.headers.values()])
+        done = attempt(*lean, *self._precompiled([*command, *lean]))
+        if lean and _may_be_our_doing(done):
+            done = attempt(*self._precompiled(command))
         if done.ok:
             return
-        error, first = failed_build(done.log), first_error(done.log)
-        if isinstance(error, BuildFailed) and precompiled:
-            plain = (
-                done if _PLAIN_MISTAKE.search(first) else self.compiler.build([*command, *arguments], arch)
-            )
-            if plain.ok or _OUR_PART_OF_TORCH.search(first_error(plain.log)):
-                raise not_modelled(f"this use of PyTorch's GPU API ({first})")
-            error = failed_build(plain.log)
-        raise error
+        plain = attempt() if _may_be_our_doing(done) else done
+        error = first_error(plain.log)
+        lacks_header = "file not found" in error and error.startswith(str(torch_support.include_dirs()[0]))
+        if plain.ok or lacks_header or _OUR_PART_OF_TORCH.search(error):
+            raise not_modelled(f"this use of PyTorch's GPU API ({first_error(done.log)})")
+        raise failed_build(plain.log)
 
     def _precompiled(self, command: list[str]) -> list[str]:
         """PyTorch's headers take many times longer to compile than a kernel does."""
@@ -169,6 +191,12 @@ class Unit:
 
         folder = cache.cached("precompiled", (command, self.compiler.version), precompile)
         return ["-Xclang", "-include-pch", "-Xclang", str(folder / "torch.pch")]
+
+
+def _may_be_our_doing(build: Build) -> bool:
+    """Whether a failure could come from how we include PyTorch's headers."""
+    is_complaint = not build.ok and isinstance(failed_build(build.log), BuildFailed)
+    return is_complaint and not _PLAIN_MISTAKE.search(first_error(build.log))
 
 
 def _output_flags(output: Path) -> list[str]:

@@ -6,23 +6,20 @@ import functools
 import os
 import re
 import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from amdkernel.cli import CouldNotRunError
+from amdkernel.cli import SET_UP_HINT, CouldNotRunError
+from amdkernel.processes import run_tool
 from amdkernel.toolchain.build import Build, Kernel
-
-TIMEOUT_SECONDS = 1800
 
 # hipcc comes last: it wraps one of the others, and passes its arguments through a shell.
 _IN_ROCM = ("lib/llvm/bin/clang++", "llvm/bin/clang++", "bin/amdclang++")
 _ON_PATH = ("amdclang++", "clang++", *(f"clang++-{major}" for major in range(30, 16, -1)), "hipcc")
 _DEVICE_LIBRARIES = ("amdgcn/bitcode", "lib/llvm/amdgcn/bitcode")
 _HOW_TO_INSTALL = (
-    "Install ROCm's HIP development packages: the rocm-setup skill has the commands, and compiling needs "
-    "no GPU or driver. Or set ROCM_PATH to an installed ROCm and, if its compiler is elsewhere, "
+    f"{SET_UP_HINT} Or set ROCM_PATH to an installed ROCm and, if its compiler is elsewhere, "
     "HIPCXX to a clang++."
 )
 _CANNOT_SELECT = '"Cannot select" mostly means a builtin for which {arch} has no instruction.'
@@ -75,7 +72,7 @@ class Compiler:
             raise CouldNotRunError(
                 f"{self.path} ({self.version}) cannot build for {arch}: {unfit[1] or unfit[2]}\n"
                 f"Install a ROCm that supports {arch}, with its device libraries and libstdc++'s headers, "
-                "and point ROCM_PATH at it."
+                f"and point ROCM_PATH at it. {SET_UP_HINT}"
             )
         if unknown := re.search(r"^[^:\n]+: error: (unknown argument.*)", result.stderr, re.MULTILINE):
             raise CouldNotRunError(f"{self.version} refuses a flag: {unknown[1]}")
@@ -100,26 +97,6 @@ def find_compiler() -> Compiler:
     rocm = _find_rocm()
     path = _find_clang(rocm)
     return Compiler(path, _version(path), rocm)
-
-
-def run_tool(
-    command: Sequence[str], variables: dict[str, str] | None = None
-) -> subprocess.CompletedProcess[str]:
-    """Run a compiler or one of its tools. Failing is its right; not starting or not ending is an error."""
-    try:
-        return subprocess.run(
-            command,
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=TIMEOUT_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise CouldNotRunError(f"{command[0]} did not finish in {TIMEOUT_SECONDS} seconds") from None
-    except OSError as error:
-        raise CouldNotRunError(f"cannot start {command[0]}: {error.strerror}") from None
 
 
 def _find_rocm() -> Path:

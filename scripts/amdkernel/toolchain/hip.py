@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from amdkernel.processes import run_tool
 from amdkernel.text import read_text
 from amdkernel.toolchain import binding
 from amdkernel.toolchain.assembly import parse_kernels
 from amdkernel.toolchain.build import Build
-from amdkernel.toolchain.compiler import Compiler, find_compiler, run_tool
+from amdkernel.toolchain.compiler import Compiler, find_compiler
 
 
 def compile_hip(path: Path | str, arch: str, flags: Sequence[str] = ()) -> Build:

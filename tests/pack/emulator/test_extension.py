@@ -1,18 +1,17 @@
 """Tensors and numbers on their way through a PyTorch extension's `run`."""
 
-from pathlib import Path
-
 import pytest
 import torch
 
-from amdkernel import lanes
+from amdkernel import emulator, lanes
+from emulator.device_code import KERNELS
 
 X = torch.arange(70.0).view(7, 10)
 
 
 @pytest.fixture(scope="module")
 def run():
-    return lanes.load_extension(Path(__file__).parent / "kernels" / "binding.hip")
+    return lanes.load_extension(KERNELS / "binding.hip")
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
@@ -35,23 +34,21 @@ def test_a_write_to_an_input_is_seen_and_a_returned_input_is_that_input(run):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "error", "message"),
+    ("arguments", "message"),
     [
-        ((X[0], X), lanes.KernelFault, r"x must be a matrix, not \[10\]"),
-        ((X.int(), X), lanes.KernelFault, "not implemented for 'Int'"),
-        ((X, X.half()), lanes.KernelFault, "expected scalar type Float but found Half"),
-        ((X,), lanes.KernelFault, "takes 4 arguments, but was given 1"),
-        ((X, 1.5), lanes.KernelFault, "wants a tensor"),
-        ((X, "text"), lanes.CannotRun, "an argument of type str"),
-        ((X.to(torch.float8_e4m3fnuz), X), lanes.CannotRun, "float8_e4m3fnuz"),
+        ((X[0], X), r"x must be a matrix, not \[10\]"),
+        ((X.int(), X), "not implemented for 'Int'"),
+        ((X, X.half()), "expected scalar type Float but found Half"),
+        ((X, 1.5), "incompatible function arguments"),
+        ((X, X, X[0].clone()), r"binding.hip:\d+.* at byte 40 of a buffer of 40 bytes"),
     ],
 )
-def test_wrong_arguments_are_explained(run, arguments, error, message):
-    with pytest.raises(error, match=message):
+def test_wrong_arguments_are_explained(run, arguments, message):
+    with pytest.raises(emulator.KernelFault, match=message):
         run(*arguments)
 
 
 def test_a_file_with_no_run_is_told_what_to_add(tmp_path):
-    (tmp_path / "bare.hip").write_text("__global__ void kernel() {}\n")
-    with pytest.raises(lanes.BuildFailed, match="exports no `run`: add PYBIND11_MODULE"):
-        lanes.load_extension(tmp_path / "bare.hip")
+    (tmp_path / "bare.hip").write_text("int nothing;\n")
+    with pytest.raises(emulator.BuildFailed, match="exports no `run`: add PYBIND11_MODULE"):
+        emulator.load_extension(tmp_path / "bare.hip")

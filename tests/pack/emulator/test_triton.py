@@ -1,4 +1,4 @@
-"""Triton's and Gluon's own generated code, which checks our lane layouts against a source that is not ours."""
+"""Triton's and Gluon's own generated code, which checks our lane layouts against another source."""
 
 import re
 
@@ -154,3 +154,21 @@ def test_a_store_past_a_tensor_names_its_line():
         emulator.KernelFault, match=r"test_triton.py:\d+.* at byte 2000 of a buffer of 2000 bytes"
     ):
         run("gfx950", through_lds, torch.randn(512), torch.zeros(500), 512, True, num_warps=2)
+
+
+@JITFunction
+def wait_for_the_last(flag, value):
+    if tl.program_id(0) == 0:
+        while tl.atomic_cas(flag, 1, 1) != 1:
+            pass
+        tl.store(value, tl.load(value, volatile=True) * 2)
+    if tl.program_id(0) == tl.num_programs(0) - 1:
+        tl.store(value, 21)
+        tl.debug_barrier()
+        tl.atomic_xchg(flag, 1)
+
+
+def test_a_program_may_wait_for_a_later_one():
+    flag, value = torch.zeros(2, 1, dtype=torch.int32)
+    run("gfx942", wait_for_the_last, flag, value, grid=9)
+    assert value.item() == 42

@@ -16,7 +16,8 @@ double Format::decode(u64 code) const {
   return code & sign ? -value : value;
 }
 
-u64 Format::encode(double value, bool clamps, bool truncates) const {
+// A `dither` from 0 to 1 is added to the last place, which is then truncated.
+u64 Format::encode(double value, bool clamps, bool truncates, double dither) const {
   const u64 sign_bit = u64(1) << (exponent_bits + mantissa_bits), sign = std::signbit(value) ? sign_bit : 0;
   const u64 infinity = low_bits(exponent_bits) << mantissa_bits;
   const u64 nan = specials == kFnuz ? sign_bit : sign | (sign_bit - 1);
@@ -25,7 +26,8 @@ u64 Format::encode(double value, bool clamps, bool truncates) const {
   if (!std::isfinite(value)) return std::isnan(value) ? nan : overflow;
   const i64 exponent = std::max<i64>(value == 0 ? -bias : std::ilogb(value), 1 - bias);
   const double steps = std::ldexp(std::fabs(value), mantissa_bits - exponent);
-  const u64 code = (u64(exponent + bias - 1) << mantissa_bits) + u64(truncates ? steps : std::rint(steps));
+  const u64 rounded = truncates ? steps : dither < 0 ? std::rint(steps) : steps + dither;
+  const u64 code = (u64(exponent + bias - 1) << mantissa_bits) + rounded;
   if (code > largest) return clamps || truncates ? sign | largest : overflow;
   return specials == kFnuz && !code ? 0 : sign | code;
 }
@@ -228,6 +230,12 @@ INSTRUCTION(decode) {
 INSTRUCTION(encode) {
   each_lane<1>(wave, at, [&, format = format_of(at)](u64 x, u64, u64) {
     return format.encode(real<double>(x), wave.clamps_overflow, at.immediate(4));
+  });
+}
+
+INSTRUCTION(encode_stochastically) {
+  each_lane<2>(wave, at, [&, format = format_of(at)](u64 x, u64 seed, u64) {
+    return format.encode(real<double>(x), wave.clamps_overflow, false, seed * 0x1p-32);
   });
 }
 

@@ -179,6 +179,10 @@ hipError_t hipMemsetD32(hipDeviceptr_t to, int value, size_t count) {
   return hipSuccess;
 }
 
+hipError_t hipMemsetD8(hipDeviceptr_t to, unsigned char byte, size_t bytes) { return hipMemset(to, byte, bytes); }
+hipError_t hipMemcpyDtoH(void* to, hipDeviceptr_t from, size_t bytes) { return hipMemcpy(to, from, bytes, {}); }
+hipError_t hipMemcpyDtoD(hipDeviceptr_t to, hipDeviceptr_t from, size_t bytes) { return hipMemcpy(to, from, bytes, {}); }
+
 hipError_t hipGetSymbolAddress(void** address, const void* symbol) {
   size_t bytes;
   return (*address = variable(symbol, &bytes)) ? hipSuccess : error(hipErrorInvalidSymbol);
@@ -328,6 +332,11 @@ hipError_t hipFuncGetAttributes(hipFuncAttributes* attributes, const void* funct
 // Registers are not counted here, so the answers are the safe ones.
 hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function, int, size_t lds_bytes) {
   return *blocks = static_lds(function) + lds_bytes <= size_t(emulator_product.lds_bytes), hipSuccess;
+}
+
+hipError_t hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void* function, int threads,
+                                                                 size_t lds_bytes, unsigned) {
+  return hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks, function, threads, lds_bytes);
 }
 
 hipError_t hipOccupancyMaxPotentialBlockSize(int* grid, int* block, const void*, size_t, int limit) {

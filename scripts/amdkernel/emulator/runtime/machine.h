@@ -196,7 +196,7 @@ struct Format {
   i64 exponent_bits, mantissa_bits, bias, specials;
 
   double decode(u64 code) const;
-  u64 encode(double value, bool clamps = false, bool truncates = false) const;
+  u64 encode(double value, bool clamps = false, bool truncates = false, double dither = -1) const;
 };
 
 void report_progress();

@@ -29,8 +29,11 @@ KINDS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
 _PREDICATES = "false oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une true"
 
 
-def convert(code: Code, value: Register, source: str, target: str) -> Register:
-    """Between any two of `BITS`, rounding to nearest even. FP8 means the target GPU's own kind."""
+def convert(code: Code, value: Register, source: str, target: str, seed: Register | None = None) -> Register:
+    """Between any two of `BITS`, rounding to nearest even. FP8 means the target GPU's own kind.
+
+    A `seed` of 32 random bits makes the rounding of a double stochastic.
+    """
     if source == target:
         return value
     if source == "bfloat":
@@ -51,6 +54,8 @@ def convert(code: Code, value: Register, source: str, target: str) -> Register:
         )
         value = code.compute("minnum", (value, number(code, largest, "double")), 64)
         value = code.compute("maxnum", (value, number(code, -largest, "double")), 64)
+    if seed is not None:
+        return code.compute("encode_stochastically", (value, seed), *_format(code, target))
     return code.compute("encode", (value,), *_format(code, target), 0)
 
 
@@ -222,7 +227,9 @@ def _pack_truncated(code: Code, call: Call) -> list[Register]:
 @model("fdot2(?:c?.f32.bf16)?")
 def _dot(code: Code, call: Call) -> list[Register]:
     kind = "half" if call.types[0].scalar.kind == "half" else "bfloat"
-    return [dot(code, kind, call.arguments[0], call.arguments[1], call[2])]
+    result = "float" if call.type.bits == 32 else kind
+    total = dot(code, kind, call.arguments[0], call.arguments[1], convert(code, call[2], result, "float"))
+    return [convert(code, total, "float", result)]
 
 
 def dot(code: Code, kind: str, a: Sequence[Register], b: Sequence[Register], total: Register) -> Register:
@@ -230,59 +237,6 @@ def dot(code: Code, kind: str, a: Sequence[Register], b: Sequence[Register], tot
     for pair in zip(a, b, strict=True):
         total = arithmetic(code, "fma", "double", *(convert(code, x, kind, "double") for x in pair), total)
     return convert(code, total, "double", "float")
-
-
-def _scale(code: Code, scale: Register) -> Register:
-    """Only a scale's exponent counts."""
-    return power_of_two(code, code.field(scale, 23, 8))
-
-
-@model(r"cvt(.scalef32)?(?:.pk|.pk32)?.(f32|f16|bf16).(fp8|bf8|fp6|bf6|fp4)")
-def _unpack_narrow(code: Code, call: Call) -> list[Register]:
-    """The arguments are [the old result,] the packed values, [a scale,] [which part to read, [to write]]."""
-    is_scaled, kind, narrow = call.match[1], KINDS[call.match[2]], call.match[3]
-    keeps_half = ".pk" not in call.match[0] and kind == "half"
-    source, count = int(keeps_half), 1 if keeps_half else len(call.type.widths)
-    part = 0 if count == 32 else code.immediate(call[source + (2 if is_scaled else 1)])
-    codes = code.repack(
-        call.arguments[source], call.types[source].widths, [BITS[narrow]] * (count * (part + 1))
-    )
-    values = [convert(code, value, narrow, "double") for value in codes[-count:]]
-    if is_scaled:
-        values = [
-            arithmetic(code, "fmul", "double", value, _scale(code, call[source + 1])) for value in values
-        ]
-    results = [convert(code, value, "double", kind) for value in values]
-    if keeps_half:
-        return [call[0], results[0]] if code.immediate(call[4]) else [results[0], call.arguments[0][1]]
-    return results
-
-
-@model(r"cvt(.scalef32)?.pk(32)?.(fp8|bf8|fp6|bf6|fp4).(f32|f16|bf16)")
-def _pack_narrow(code: Code, call: Call) -> list[Register]:
-    is_scaled, is_whole, narrow, kind = call.match[1], call.match[2], call.match[3], KINDS[call.match[4]]
-    if is_whole:
-        old, sources, scale = None, call.arguments[:1], call[1]
-    elif is_scaled:
-        old, sources, scale = 0, call.arguments[1:-2], call[-2]
-    else:
-        old, sources, scale = 2, call.arguments[:2], number(code, 1, "float")
-    values = [convert(code, value, kind, "double") for source in sources for value in source]
-    codes = [
-        convert(code, arithmetic(code, "fdiv", "double", x, _scale(code, scale)), "double", narrow)
-        for x in values
-    ]
-    if old is not None:
-        kept = code.repack(call.arguments[old], call.types[old].widths, [BITS[narrow]] * (32 // BITS[narrow]))
-        start = 2 * code.immediate(call[-1])
-        codes = [*kept[:start], *codes, *kept[start + 2 :]]
-    return code.repack(codes, [BITS[narrow]] * len(codes), call.type.widths)
-
-
-@model("cvt.off.f32.i4")
-def _sixteenths(code: Code, call: Call) -> list[Register]:
-    value = code.compute("sitofp", (code.field(call[0], 0, 4),), 32, 4)
-    return [arithmetic(code, "fmul", "float", value, number(code, 1 / 16, "float"))]
 
 
 @model("trig.preop")

@@ -28,7 +28,7 @@ class _Shape:
     blocks: int = 1
 
     def tables(self, a: Callable[..., int], b: Callable[..., int], d: Callable[..., int]) -> list[Table]:
-        """From functions that give `register * 64 + lane`: a(block, row, k), b(block, column, k), d(block, row, column)."""
+        """a(block, row, k), b(block, column, k) and d(block, row, column) give `register * 64 + lane`."""
         blocks, side, depth = range(self.blocks), range(self.side), range(self.depth)
         return [
             tuple(a(*place) for place in itertools.product(blocks, side, depth)),
@@ -115,7 +115,7 @@ def _mfma(code: Code, call: Call) -> list[Register]:
 
 @model(r"mfma.scale.f32.(\d+)x\d+x(\d+).f8f6f4")
 def _scaled_mfma(code: Code, call: Call) -> list[Register]:
-    """A row's Nth lane has the scale of its Nth 32 values. FP8 values lie in two runs of 16, the others in one."""
+    """A row's Nth lane has the scale of its Nth 32 values. FP8 lies in two runs of 16, the rest in one."""
     shape = _Shape(int(call.match[1]), int(call.match[2]))
     side, groups = shape.side, LANES // shape.side
     # With two scales that are the constant 0, the compiler picks the instruction that has no scales.

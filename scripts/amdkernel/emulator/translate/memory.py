@@ -174,7 +174,7 @@ def _global_load_to_lds(code: Code, call: Call) -> None:
 
 
 def read_flags(line: str) -> int:
-    """The compiler waits for a direct-to-LDS load before a read, unless it was told that they do not alias."""
+    """The compiler waits for a direct-to-LDS load before a read, unless told that they do not alias."""
     return SKIPS_COMPILERS_WAIT if "!noalias" in line else 0
 
 

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import Any
 
 from amdkernel import hardware
-from amdkernel.emulator.translate import matrix  # noqa: F401 (importing it registers its models)
+from amdkernel.emulator.translate import conversions, matrix  # noqa: F401 (they register models)
 from amdkernel.emulator.translate.code import Pool, Pools
 from amdkernel.emulator.translate.function import Function
 from amdkernel.emulator.translate.ir import Instruction, Parser, Value
@@ -202,7 +202,8 @@ class Module:
         title = self._field((re.findall(r"!dbg !(\d+)", definition.head) or [""])[0], "name") or name
         head = f"{_quoted(name)} {_quoted(title.partition('<')[0])} {self._functions.number(symbol)}"
         parameters = _counted([f"{offset} {size}" for offset, size in layout])
-        return f"{head} {self._max_threads(definition)} {size} {int(has_atomics)} {parameters} {_counted(arrays)}"
+        limits = f"{self._max_threads(definition)} {size} {int(has_atomics)}"
+        return f"{head} {limits} {parameters} {_counted(arrays)}"
 
     def _max_threads(self, definition: Definition) -> int:
         group = (re.findall(r"#\d+", definition.head) or ["none"])[-1]
@@ -222,10 +223,10 @@ def _scalars(value: Value, offset: int) -> Iterator[tuple[int, Value]]:
 
 def _function_text(function: Function) -> str:
     registers, code = function.code.finish()
-    lines = [
-        f"{op.name} {op.site} {len(op.outputs)} {len(op.inputs)} {_counted([*op.outputs, *op.inputs, *map(int, op.immediates)])}"
-        for op in code
-    ]
+    lines = []
+    for op in code:
+        words = _counted([*op.outputs, *op.inputs, *map(int, op.immediates)])
+        lines.append(f"{op.name} {op.site} {len(op.outputs)} {len(op.inputs)} {words}")
     return f"{registers} " + _counted(lines, "\n")
 
 

@@ -64,6 +64,11 @@ def _grid_barrier(code: Code, _call: Call) -> None:
     code.emit("grid_barrier")
 
 
+@model("__ockl_dm_alloc")
+def _allocate(_code: Code, _call: Call) -> None:
+    raise Untranslatable("malloc or new in device code")
+
+
 @model("s.waitcnt")
 def _wait(code: Code, call: Call) -> None:
     wait(code, code.immediate(call[0]))

@@ -69,7 +69,7 @@ class Compiled(Backend):
             launches=emulator.launch_count() if has_kernels else None,
             configurations=self._triton.configurations if self._triton else [],
             untried=self._triton.untried() if self._triton else 0,
-            not_checked=list(emulator.NOT_CHECKED),
+            not_checked=[*emulator.NOT_CHECKED, *(emulator.NOT_CHECKED_IN_HIP if files else ())],
             files=[str(path) for path in files if not emulator.is_generated(path)],
         )
 
