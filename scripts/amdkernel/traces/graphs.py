@@ -53,7 +53,7 @@ def match(trace: Trace, captures: Iterable[Trace]) -> Matching:
         result.notes.append(
             f"{result.replayed - result.matched} kernels ran in a replayed graph, which records no operators "
             "or shapes, so they are listed by name. For shapes, give a trace of the graph's capture with "
-            "--capture, or profile with graphs off (vLLM: --enforce-eager; SGLang: --disable-cuda-graph)."
+            "--capture, or profile with graphs off; the model-speedup skill's serving.md says how."
         )
     return result
 

@@ -57,6 +57,7 @@ class RankedOperator:
     time_ms: float
     share: float  # of the timeline, idle time included
     best_speedup: float  # the model's, if this operator took no time at all
+    best_speedup_if_never_idle: float  # the same, where the idle time is only the profiler's doing
     origin: str
     library: str
     roofline: Roofline | None
@@ -115,10 +116,11 @@ class Profile:
         name = group[0].name
         origin = (kernels[0].origin, kernels[0].library) if kernels else origins.classify(name, (name,))
         modules = [module for module, _ in Counter(call.module for call in group).most_common() if module]
-        share, best = time / total if total else 0.0, chains.speedup(time, total)
+        share = time / total if total else 0.0
+        best = chains.speedup(time, total), chains.speedup(time, self.timeline.busy_ms)
         roofline = self._roofline(group)
         return RankedOperator(
-            name, len(group), time, share, best, *origin, roofline, modules, _shapes(group), kernels
+            name, len(group), time, share, *best, *origin, roofline, modules, _shapes(group), kernels
         )
 
     def _roofline(self, group: Sequence[Call]) -> Roofline | None:

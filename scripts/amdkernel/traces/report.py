@@ -39,6 +39,8 @@ def author(operator: RankedOperator) -> str:
 def prospects(operator: RankedOperator) -> str:
     roofline = operator.roofline
     text = f"The model gains at most {operator.best_speedup:.3f}x"
+    if operator.best_speedup_if_never_idle > operator.best_speedup + 0.01:
+        text += f" ({operator.best_speedup_if_never_idle:.3f}x if it is never idle)"
     if not roofline:
         return f"{text}."
     position = f"{roofline.share:.0%} of the {roofline.bound} roofline"

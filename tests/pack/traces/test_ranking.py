@@ -30,7 +30,7 @@ def test_operators_are_ranked_with_shapes_origins_and_idle_time(run_script, tmp_
         ("aten::silu", 2, 0.1, "library"),
     ]
     product = result["operators"][0]
-    assert product["best_speedup"] == 2
+    assert (product["best_speedup"], product["best_speedup_if_never_idle"]) == pytest.approx((2, 2.25))
     assert [(shape["sizes"][0], shape["calls"]) for shape in product["shapes"]] == [
         ([8192, 4096], 2),
         ([8, 4096], 1),
