@@ -19,7 +19,7 @@ fn it_has_no_finding_under_any_profile() {
     let s = Sandbox::new();
     for profile in ["default", "upload", "claude", "copilot"] {
         let ran = s.run_in(REPOSITORY, &format!("lint --strict --format json --profile {profile}")).exits(0);
-        assert!(ran.findings().is_empty() && ran.json()["skills"] == 9, "{}", ran.stdout);
+        assert!(ran.findings().is_empty() && ran.json()["skills"] == 10, "{}", ran.stdout);
     }
     s.ok("build --format zip --out zips");
 }

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
+from amdkernel.model.record import report_blocks
 from amdkernel.report import chart
 from amdkernel.report.blocks import Block, Code, Heading, Items, Pairs, Section, Table, Text
 from amdkernel.rounds import lessons, record, summary
@@ -53,6 +54,7 @@ def find_runs(folder: Path) -> list[Run]:
 
 def blocks(run: Run) -> list[Block]:
     parts: list[Block] = [Pairs([(track.backend, summary.standing(track.rounds)) for track in run.tracks])]
+    parts += report_blocks(run.folder.parent)
     if run.lessons:
         parts += [Heading("Lessons"), Items(run.lessons)]
     for index, track in enumerate(run.tracks):
