@@ -8,12 +8,13 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
+use super::Env;
 use super::lock::{Digests, LockEntry, Pin};
 use crate::install::receipt::SkillRecord;
 use crate::pack::Pack;
 use crate::pack::hash::Hash;
 use crate::render::{Chosen, Selection};
-use crate::source::{Opened, Origin, Source};
+use crate::source::{Changed, Opened, Origin, Source};
 
 /// An opened source, and the pin that would open it again.
 pub struct Resolved {
@@ -126,6 +127,17 @@ impl<'a> Chooser<'a> {
         }
         Ok(all)
     }
+}
+
+/// Opens a source at the entry's pin. A server keeps no history, so a changed download serves if the locked skills are the same.
+pub fn open_as_locked(env: &Env, source: &Source, entry: &LockEntry) -> Result<Opened> {
+    env.open(source, entry.pin.commit.as_deref()).or_else(|error| {
+        let Some(Changed { found, .. }) = error.downcast_ref() else { return Err(error) };
+        let opened = env.open(source, Some(found))?;
+        let now = Chooser::for_entry(&opened.pack, entry).and_then(|chooser| chooser.digests_for(entry));
+        let is_same = now.is_ok_and(|now| now == entry.skills);
+        if is_same { Ok(Opened { commit: entry.pin.commit.clone(), ..opened }) } else { Err(error) }
+    })
 }
 
 pub fn digests_of(skills: &BTreeMap<String, SkillRecord>) -> Digests {

@@ -8,7 +8,7 @@ use super::deploy::Deployment;
 use super::destination::has_receipt;
 use super::lock::{Digests, LOCK_FILE, LockEntry, Pin};
 use super::patches::Patches;
-use super::resolve::{Chooser, Resolved, Rules, digests_of};
+use super::resolve::{Chooser, Resolved, Rules, digests_of, open_as_locked};
 use super::summary::some_of;
 use super::transaction::Reach;
 use super::{Env, Options, Scope, Summary, Transaction};
@@ -155,7 +155,7 @@ impl Transaction<'_> {
         if entry.pin.origin.is_remote() && entry.pin.commit.is_none() {
             bail!("{LOCK_FILE} gives its source no `commit`; install the pack again");
         }
-        let opened = self.env.open(&source, entry.pin.commit.as_deref())?;
+        let opened = open_as_locked(self.env, &source, entry)?;
         Resolved::new(source, entry.pin.origin.clone(), opened)
     }
 

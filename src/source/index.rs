@@ -1,6 +1,8 @@
 //! A site's `.well-known` index of skills, in versions 0.1 and 0.2 of the Agent Skills discovery format.
+//!
+//! Many published indexes stray from the format, so a row is read by its shape, and one that cannot be is left out.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,7 +20,7 @@ use crate::pack::{PackPath, SKILL_FILE, limits, name, text};
 
 /// Newest first.
 pub const FOLDERS: [&str; 2] = ["agent-skills", "skills"];
-const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.";
+const SCHEMAS: &str = "https://schemas.agentskills.io/discovery/";
 const INDEX_BYTES: u64 = 4 << 20;
 const CONNECTIONS: usize = 8;
 
@@ -26,7 +28,7 @@ const CONNECTIONS: usize = 8;
 struct Index {
     #[serde(rename = "$schema")]
     schema: Option<String>,
-    skills: Vec<Row>,
+    skills: Vec<serde_json::Value>,
 }
 
 /// Version 0.1 lists a skill's `files`. Version 0.2 gives the `url` and the `digest` of one file or archive.
@@ -39,6 +41,7 @@ struct Row {
     kind: Option<String>,
     url: Option<String>,
     digest: Option<String>,
+    sha256: Option<String>,
 }
 
 /// One file to download: a file of a skill, or an archive of a whole skill.
@@ -75,8 +78,7 @@ pub fn find(client: &Client, site: &Url) -> Result<Option<Url>> {
 /// Downloads every skill that the cache lacks, and returns the pin.
 pub fn download(client: &Client, url: &Url, downloads: &Downloads, warnings: &mut Vec<String>) -> Result<String> {
     let path = downloads.path(&downloads.download(client, url)?);
-    let wanted =
-        read(&path, url, warnings).with_context(|| format!("{} is not a valid skills index", without_login(url)))?;
+    let wanted = read(&path, url, warnings).with_context(|| format!("cannot use the index {}", without_login(url)))?;
     let fetch = |Wanted { path, url, is_archive, digest: declared }| {
         let digest = match declared.clone().filter(|digest| downloads.has(digest)) {
             Some(cached) => cached,
@@ -139,42 +141,66 @@ fn read(file: &Path, url: &Url, warnings: &mut Vec<String>) -> Result<Vec<Wanted
         bail!("it is past the limit of 4 MiB for an index");
     }
     let index: Index = serde_json::from_str(text::utf8(&fs_err::read(file)?)?)?;
-    if let Some(other) = index.schema.filter(|schema| !schema.starts_with(SCHEMA)) {
-        bail!("its `$schema` is {other:?}, and this skillpack reads versions 0.1 and 0.2; upgrade skillpack");
+    let version = index.schema.as_deref().and_then(|schema| schema.strip_prefix(SCHEMAS)?.split('/').next());
+    if let Some(other) = version.filter(|version| !version.starts_with("0.1.") && !version.starts_with("0.2.")) {
+        bail!("it is of version {other:?}, and this skillpack reads versions 0.1 and 0.2; upgrade skillpack");
     }
-    let (mut wanted, mut names) = (Vec::new(), HashSet::new());
-    for row in &index.skills {
-        if !name::is_safe(&row.name) || !names.insert(&row.name) {
-            bail!("the name {:?} is in it twice, or cannot be a folder's name", row.name);
+    let (mut wanted, mut names, mut faults) = (Vec::new(), HashSet::new(), Vec::new());
+    for (number, row) in index.skills.iter().enumerate() {
+        let name = row["name"].as_str().map_or_else(|| format!("number {}", number + 1), |name| format!("`{name}`"));
+        match Row::deserialize(row).map_err(Into::into).and_then(|row| row.wanted(url)) {
+            Ok(files) if names.insert(name.to_lowercase()) => wanted.extend(files),
+            Ok(_) => faults.push(format!("the skill {name} is in the index twice, and the second is left out")),
+            Err(error) => faults.push(format!("the skill {name} is left out: {error:#}")),
         }
-        if let Some(other) = row.kind.as_deref().filter(|kind| !matches!(*kind, "skill-md" | "archive")) {
-            warnings.push(format!("the skill `{}` is left out, because its type, {other:?}, is not known", row.name));
-            continue;
-        }
-        wanted.extend(row.wanted(url).with_context(|| format!("the skill `{}` cannot be downloaded", row.name))?);
         limits::check_count(wanted.len() as u64)?;
     }
+    if wanted.is_empty() {
+        bail!("{}", faults.first().map_or("it lists no skills", String::as_str));
+    }
+    warnings.append(&mut faults);
     Ok(wanted)
 }
 
 impl Row {
     fn wanted(&self, index: &Url) -> Result<Vec<Wanted>> {
+        if !name::is_safe(&self.name) {
+            bail!("that cannot be a folder's name");
+        }
         let folder = PackPath::root().child(&self.name);
-        let Some(address) = &self.url else {
-            if !self.files.iter().any(|file| is_skill_file(file)) {
-                bail!("it has no `url`, and no {SKILL_FILE} among its `files`");
-            }
-            let files = self.files.iter().map(|file| {
-                let (path, mut url) = (folder.child(&checked_path(file)?), index.join(".")?);
-                _ = url.path_segments_mut().map(|mut names| _ = names.pop_if_empty().extend(path.split('/')));
-                Ok(Wanted { path, url, is_archive: false, digest: None })
-            });
-            return files.collect();
+        let Some(address) = self.url.as_ref().filter(|_| self.files.is_empty()) else {
+            return self.listed_files(&folder, index);
         };
         let url = index.join(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.with_context(|| format!("its `url`, {address:?}, is not an HTTP address"))?;
-        let digest = Some(parse_digest(self.digest.as_deref().context("it has no `digest`")?)?);
-        let is_archive = self.kind.as_deref().context("it has no `type`")? == "archive";
-        Ok(vec![Wanted { path: if is_archive { folder } else { folder.child(SKILL_FILE) }, url, is_archive, digest }])
+        let last = url.path().rsplit('/').next().unwrap_or_default();
+        let is_archive = match self.kind.as_deref() {
+            Some("archive") => true,
+            Some("skill-md") => false,
+            _ if is_skill_file(last) => false,
+            _ if archive::stem(last).is_some() => true,
+            _ => bail!("its `type` is not `skill-md` or `archive`, and its `url` is not that of either"),
+        };
+        let declared = [&self.digest, &self.sha256].into_iter().flatten().find(|text| !text.is_empty());
+        let digest = declared.map(|text| parse_digest(&format!("sha256:{}", text.trim_start_matches("sha256:"))));
+        let path = if is_archive { folder } else { folder.child(SKILL_FILE) };
+        Ok(vec![Wanted { path, url, is_archive, digest: digest.transpose()? }])
+    }
+
+    fn listed_files(&self, folder: &PackPath, index: &Url) -> Result<Vec<Wanted>> {
+        let listed = self.files.iter().map(|file| checked_path(file)).collect::<Result<Vec<_>>>()?;
+        // The paths start either from the skill's folder or from the index's.
+        let start = if listed.iter().any(|path| is_skill_file(path)) { folder } else { &PackPath::root() };
+        let paths: BTreeSet<_> = listed.iter().map(|path| start.child(path)).collect();
+        let has_page = paths.iter().any(|path| path.below(folder).is_some_and(is_skill_file));
+        if !has_page || !paths.iter().all(|path| path.is_within(folder)) {
+            bail!("it has no `url`, and its `files` are not a folder with a {SKILL_FILE}");
+        }
+        let files = paths.into_iter().map(|path| {
+            let mut url = index.join(".")?;
+            _ = url.path_segments_mut().map(|mut names| _ = names.pop_if_empty().extend(path.split('/')));
+            Ok(Wanted { path, url, is_archive: false, digest: None })
+        });
+        files.collect()
     }
 }

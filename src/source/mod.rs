@@ -25,6 +25,7 @@ use anyhow::{Context, Result};
 
 pub use origin::Origin;
 pub use remote::Remote;
+pub use web::Changed;
 
 use crate::pack::{Pack, PackPath, Tree, walk};
 use unpack::Listing;

@@ -28,6 +28,18 @@ pub enum WebKind {
     Index,
 }
 
+/// The server no longer has what a lock pins. What it has now is in the cache, under `found`.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{url} has changed since it was locked: its SHA-256 is {found}, not {locked}. \
+     Review it with `skillpack audit`, then take it with `skillpack update`"
+)]
+pub struct Changed {
+    url: Url,
+    pub found: String,
+    locked: String,
+}
+
 impl WebKind {
     pub const ALL: [Self; 3] = [Self::Archive, Self::SkillFile, Self::Index];
 
@@ -108,11 +120,7 @@ impl Web {
                 "{} has the wrong digest: its SHA-256 is {found}, not {wanted}. Ask its publisher which is right",
                 self.public()
             ),
-            Some(wanted) => bail!(
-                "{} has changed since it was locked: its SHA-256 is {found}, not {wanted}. \
-                 Review it with `skillpack audit`, then take it with `skillpack update`",
-                self.public()
-            ),
+            Some(wanted) => Err(Changed { url: self.public(), found, locked: wanted.to_owned() }.into()),
         }
     }
 

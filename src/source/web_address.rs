@@ -62,6 +62,12 @@ pub fn parse(text: &str, fragment: Option<&str>) -> Result<Option<Found>> {
     if is_skill_file(last) {
         return web(url.clone(), WebKind::SkillFile, Vec::new());
     }
+    if let (Some("github.com"), [owner, repository, _, ..]) = (url.host_str(), &names[..]) {
+        bail!(
+            "{} shows no folder or file of its repository; for all of that, write {owner}/{repository}",
+            without_login(&url)
+        );
+    }
     if let [.., "_git", _] = names[..]
         && url.query().is_some()
     {

@@ -141,6 +141,7 @@ fn a_wrong_address_says_which_part_is_wrong() {
         ("team/kit@", "names no skill"),
         ("team/kit@v1.2", "write team/kit#v1.2"),
         ("github:team/kit", "did you mean github.com/team/kit?"),
+        ("https://github.com/team/kit/issues/5", "write team/kit"),
         ("team/kit@nope", "nope"),
         ("team/kit/skills/nope", "skills/nope"),
         ("team/kit/../other", "is not a path inside a repository"),

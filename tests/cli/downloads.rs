@@ -237,6 +237,53 @@ fn an_index_of_version_0_1_lists_files() {
 }
 
 #[test]
+fn an_index_that_strays_from_the_format_is_read_by_its_shape() {
+    let (s, server) = (Sandbox::new(), Server::start());
+    for name in ["a", "b", "c"] {
+        server.serve(&format!("/.well-known/agent-skills/{name}/SKILL.md"), skill(name, "Body."));
+    }
+    let index = |digest: &str| {
+        let rows = json!([
+            { "name": "a", "type": "document", "url": "a/SKILL.md", "sha256": digest },
+            { "name": "b", "files": ["b/SKILL.md"] },
+            { "name": "c", "url": "/.well-known/agent-skills/c/SKILL.md", "sha256": "" },
+            { "name": "c", "url": "a/SKILL.md" },
+            { "name": "blog", "type": "content", "url": "/blog/" },
+            "stray",
+        ]);
+        server.serve(INDEX, json!({ "$schema": "https://example.invalid/v0.2.0.json", "skills": rows }).to_string());
+    };
+    index(&"0".repeat(64));
+    s.refuses(&install(&server.url("")), 2).says("wrong digest");
+    index(&sha256(skill("a", "Body.").as_bytes()));
+    let ran = s.ok(&install(&server.url(""))).says("Installed 3 skills");
+    ran.says("`c` is in the index twice").says("`blog` is left out").says("number 6 is left out");
+}
+
+#[test]
+fn a_teammate_can_sync_while_only_other_skills_of_a_site_change() {
+    let (s, server) = (Sandbox::new(), Server::start());
+    let site = |a: &str, b: &str| {
+        publish(
+            &server,
+            &[("a", a), ("b", b)].map(|(name, body)| row(&server, name, "skill-md", skill(name, body).as_bytes())),
+        );
+    };
+    site("One.", "One.");
+    s.ok(&format!("{} --skill a", install(&server.url(""))));
+    let lock = s.read(LOCK);
+    site("One.", "Two.");
+    s.remove("project/.claude").remove("home/.cache").ok("sync project");
+    s.ok("check project");
+    assert_eq!(s.read(LOCK), lock);
+    site("Two.", "Two.");
+    s.remove("project/.claude")
+        .remove("home/.cache")
+        .refuses("sync project", 2)
+        .says("has changed since it was locked");
+}
+
+#[test]
 fn a_bad_index_is_refused_with_its_fault() {
     let (s, server) = (Sandbox::new(), Server::start());
     s.refuses(&install(&server.url("")), 2).says("nor a site with .well-known/agent-skills/index.json");
@@ -249,12 +296,11 @@ fn a_bad_index_is_refused_with_its_fault() {
     s.write("home/empty/notes.md", "No skill here.");
     let cases = [
         (with("digest", format!("sha256:{}", "0".repeat(64)).into()), "wrong digest"),
-        (with("digest", Value::Null), "no `digest`"),
+        (Vec::new(), "lists no skills"),
         (with("digest", "sha256:../../x".into()), "is not a digest"),
         (with("name", "../demo".into()), "cannot be a folder's name"),
         (with("url", s.url("home/empty/notes.md").into()), "is not an HTTP address"),
         (with("url", "gone".into()), "404"),
-        (vec![good.clone(), good.clone()], "twice"),
         (vec![row(&server, "empty", "archive", &tar_of(&s, "home/empty"))], "no SKILL.md"),
         (vec![json!({ "name": "demo", "files": ["SKILL.md", "../../x"] })], "would leave the pack"),
     ];
@@ -264,7 +310,7 @@ fn a_bad_index_is_refused_with_its_fault() {
         s.refuses(&install(&server.url("")), 2).says(fault);
     }
     let newer = json!({ "$schema": SCHEMA.replace("0.2.0", "1.0.0"), "skills": [good] }).to_string();
-    for (text, fault) in [(&*newer, "upgrade skillpack"), ("{\"skills\": [", "not a valid skills index")] {
+    for (text, fault) in [(&*newer, "upgrade skillpack"), ("{\"skills\": [", "cannot use the index")] {
         s.refuses(&install(&server.serve(INDEX, text).url("")), 2).says(fault);
     }
 }
