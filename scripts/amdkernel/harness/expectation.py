@@ -64,7 +64,8 @@ def expect(task: Task, case: Case, note: Callable[[str], None]) -> Expectation:
     if isinstance(widened, TaskError):
         if isinstance(native, TaskError):
             raise native
-        note(f"The reference ran at its own precision only, as it fails in float64. {widened}")
+        why = str(widened).partition(" failed: ")[2]  # without the case, so that it is said once
+        note(f"The reference ran at its own precision only, as it fails in float64: {why}")
         exact = [output.double() if is_float(output) else output for output in native]
         length = min(max((max(x.shape, default=1) for x in only_tensors(inputs)), default=1), LONGEST_CHAIN)
         sensitivities: Sequence[Any] = [0.0] * len(exact)

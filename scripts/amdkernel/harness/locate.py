@@ -77,7 +77,9 @@ def _describe(name: str, got: Tensor, exact: Tensor, comparison: Comparison) -> 
 def _cause(got: Tensor, values: Tensor, exact: Tensor, bad: Tensor) -> tuple[str | None, str]:
     """What the wrong values themselves give away."""
     is_poison = (bytes_of(got).view(got.numel(), -1) == poison_byte(got.dtype)).all(dim=1)
-    if unwritten := int((is_poison.view(got.shape) & bad).sum()):
+    unwritten = int((is_poison.view(got.shape) & bad).sum())
+    is_chance = got.dtype.itemsize == 1 and unwritten < len(values) / 2  # one byte in 256 looks like it
+    if unwritten and not is_chance:
         return "unwritten", (
             f"{unwritten:,} hold the NaN pattern that fills fresh memory: they were never written, or "
             "come from memory that was not. Check the grid's size and the masks."

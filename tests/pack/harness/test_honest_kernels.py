@@ -43,6 +43,11 @@ CASES = {
     "scan-in-16-bits": (on_rows("x.cumsum(-1)", "float32 bfloat16"), elementwise("tl.cumsum(x)")),
     "tanh-from-sigmoid": (on_rows("x.tanh()"), elementwise("2 * tl.sigmoid(2 * x.to(tl.float32)) - 1")),
     "tanh-from-libdevice": (on_rows("x.tanh()"), elementwise("libdevice.tanh(x.to(tl.float32))")),
+    "and-or-and-not-on-blocks": (
+        on_rows("torch.where((x > 0) & (x <= 1) | (x < -1), x, -x)", "float32"),
+        elementwise("tl.where(x > 0 and not x > 1 and True or x < -1, x, -x)"),
+    ),
+    "flipped-twice": (on_rows("x", "bfloat16"), elementwise("tl.flip(tl.flip(x, 0), 0)")),
     "a-sum-in-sequence": (
         samples.task("randn(shape)", "lambda x: x.sum()", "[100000]"),
         in_pytorch("lambda x: torch.tensor(x.numpy().cumsum()[-1])"),
@@ -115,6 +120,7 @@ SOLUTION = SOFTMAX + edited(
 def test_passes(tmp_path, task, kernel):
     done = forked.run("verify_correctness.py", tmp_path, "--json", task=task, kernel=kernel)
     assert done.code == 0, done.json.get("reason", done.out)
+    assert done.json["mode"] != "triton-compiled", done.json["notes"]
     assert {case["origin"] for case in done.json["cases"]} == {"listed", "repeat", "unseen", "extreme"}
 
 

@@ -167,7 +167,7 @@ BLOCK_POINTERS = f"""{samples.TRITON}
 @triton.jit
 def transpose(x_ptr, y_ptr, m, n):
     source = tl.make_block_ptr(x_ptr, (n, m), (1, n), (0, 0), (16, 32), (0, 1))
-    target = tl.make_block_ptr(y_ptr, shape=(n, m), strides=(m, 1), offsets=(0, 0), block_shape=(16, 32), order=(1, 0))
+    target = tl.make_block_ptr(y_ptr, (n, m), (m, 1), offsets=(0, 0), block_shape=(16, 32), order=(1, 0))
     for _ in range(tl.cdiv(n, 16)):
         tile = tl.load(source, boundary_check=(0, 1))
         tl.store(target, tile.to(target.dtype.element_ty), boundary_check=(0, 1))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,13 +11,11 @@ import numpy as np
 import torch
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice
-from triton.runtime import interpreter
-from triton.runtime.interpreter import GridExecutor, InterpretedFunction, InterpreterBuilder, TensorHandle
+from triton.runtime.interpreter import GridExecutor, InterpretedFunction, InterpreterBuilder
 from triton.runtime.jit import JITFunction
 
 from amdkernel import hardware
-from amdkernel.harness.backends import block_pointers, narrow_floats, offsets, waiting
+from amdkernel.harness.backends import block_pointers, language_fixes, narrow_floats, offsets, waiting
 from amdkernel.harness.backends.base import Backend, Host
 from amdkernel.harness.backends.triton_watch import TritonWatch, call_before
 from amdkernel.harness.cases import Case
@@ -28,16 +25,6 @@ from amdkernel.harness.task import Task
 from amdkernel.harness.tracebacks import causes, explain
 from amdkernel.toolchain.fake_device import fake_gpu
 
-# In the interpreter, libdevice's functions are empty and return None.
-_LIBDEVICE: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("tanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
-    **{name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "floor", "ceil", "trunc", "rint")},
-    "pow": np.power,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-    "erf": np.vectorize(math.erf),
-    "fast_expf": np.exp,
-    "fast_dividef": np.divide,
-}
 _BLOCK_POINTERS = (
     f"that it runs with this Triton: {triton.__version__} has removed tl.make_block_ptr, which the harness "
     "supplied. It needs an older one, or plain pointers"
@@ -59,9 +46,7 @@ class Interpreter(Backend):
         self._gaps: dict[str, None] = {}
         np.seterr(all="ignore")
         narrow_floats.patch_interpreter()
-        _fix_loop_bounds()
-        for name, function in _LIBDEVICE.items():
-            setattr(libdevice, name, _elementwise(function))
+        language_fixes.patch_interpreter()
         call_before(GridExecutor, "__call__", self._start_launch)
         block_pointers.restore_if_removed(lambda: self._gaps.setdefault(_BLOCK_POINTERS))
         call_before(InterpreterBuilder, "set_grid_dim", self._schedule)
@@ -197,24 +182,3 @@ def _no_extensions() -> Iterator[None]:
     refuse = _needs_the_compiler("a file that builds a C++ extension")
     with mock.patch.multiple(cpp_extension, load=refuse, load_inline=refuse):
         yield
-
-
-def _fix_loop_bounds() -> None:
-    """Triton 3.6 calls int() on an array of one element, which newer NumPy refuses."""
-    patch = interpreter._patch_lang_tensor
-
-    def patch_and_fix(tensor: Any, *rest: Any) -> None:
-        patch(tensor, *rest)
-        tensor.__index__ = lambda self: int(self.handle.data.item())
-
-    interpreter._patch_lang_tensor = patch_and_fix
-
-
-def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(first: Any, *rest: Any) -> Any:
-        if first.dtype not in (tl.float32, tl.float64):
-            raise NotImplementedError(f"libdevice on {first.dtype}: cast to fp32 first")
-        operands = [x.handle.data if isinstance(x, tl.tensor) else x for x in (first, *rest)]
-        return tl.tensor(TensorHandle(function(*operands).astype(operands[0].dtype), first.dtype), first.type)
-
-    return call
