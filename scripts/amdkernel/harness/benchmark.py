@@ -191,6 +191,8 @@ class _Race:
         work = roofline.Work(moved, written, task.declared("flops", self.case.shape))
         if not self.judge.machine.is_gpu:
             return roofline.throughput(work, kernel.median_ms, None)
+        if not work.flops:
+            self.notes.append("The task has no flops(shape), so the roofline leaves out arithmetic.")
         if isinstance(task.precision, torch.dtype) and task.precision.itemsize < dtype.itemsize:
             dtype = task.precision
         ceiling = roofline.from_data_sheet(self.judge.result.environment, dtype, task.precision == "tf32")

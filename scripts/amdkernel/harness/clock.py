@@ -13,7 +13,8 @@ from amdkernel.harness.tensors import Tensor
 
 GPU_FLUSH_BYTES = 512 << 20  # twice the Infinity Cache
 _CPU_FLUSH_BYTES = 64 << 20
-_LEAD_FLUSHES = 4
+_FEWEST_FLUSHES, _MOST_FLUSHES = 4, 32
+_SHORTEST_FLUSH_MS = 0.06  # at 8 TB/s
 _DELAY_FLUSHES = 256
 
 
@@ -33,10 +34,11 @@ class GpuClock:
     def __init__(self) -> None:
         self.flush = _flusher(GPU_FLUSH_BYTES, "cuda")
         self.start, self.end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        self._host_ms = 0.0  # of the last call
 
     def measure(self, function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, Sample]:
         # While the device flushes, the host queues the launch, so launch latency stays off the clock.
-        for _ in range(_LEAD_FLUSHES):
+        for _ in range(min(max(int(self._host_ms / _SHORTEST_FLUSH_MS), _FEWEST_FLUSHES), _MOST_FLUSHES)):
             self.flush()
         self.start.record()
         called = perf_counter()
@@ -47,7 +49,8 @@ class GpuClock:
         stream_done = perf_counter()
         torch.cuda.synchronize()
         overhang = perf_counter() - stream_done
-        return result, Sample(self.start.elapsed_time(self.end), (returned - called) * 1e3, overhang * 1e3)
+        self._host_ms = (returned - called) * 1e3
+        return result, Sample(self.start.elapsed_time(self.end), self._host_ms, overhang * 1e3)
 
 
 class GraphClock(GpuClock):

@@ -64,7 +64,7 @@ def run_round(options: Options, request: Request, vias: Sequence[remote.Via] = (
         note=" ".join(request.note.split()),
         headline=verification.headline(),
         cases=verification.cases,
-        notes=verification.notes,
+        notes=[*verification.notes, *result.notes],
         not_checked=verification.not_checked if verification.verdict == RIGHT else [],
         files=snapshot.names(),
         build_arguments=snapshot.build_arguments(),

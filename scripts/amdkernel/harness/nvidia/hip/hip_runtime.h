@@ -1,6 +1,9 @@
 // Enough of HIP for nvcc to build a portable kernel, so that the loop also runs on an NVIDIA GPU.
 #pragma once
 #include <cuda_runtime.h>
+// These declare overloads of __shfl, so they must be read before the macros below.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 using hipStream_t = cudaStream_t;
 using hipError_t = cudaError_t;
