@@ -1,39 +1,19 @@
-//! What a rule finds, and where.
+//! A finding as it is reported: with its level, line and excerpt.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::rules::{Rule, secrets};
+use super::rule::{Finding, Fix, Rule};
+use super::rules::secrets;
 use super::subject::Subject;
 use crate::pack::PackPath;
 use crate::pack::manifest::Level;
-use crate::pack::text::{Edit, Encoding, Span};
+use crate::pack::text::{Encoding, Span};
 
 /// Findings of one rule and level, in one file, that get an excerpt. No report shows more.
 pub const EXCERPTS: usize = 5;
 /// Characters of a long line that are kept on each side of a finding.
 const EXCERPT_REACH: usize = 120;
-
-/// A rule's result, before settings and suppressions apply.
-pub struct Finding {
-    pub rule: &'static Rule,
-    /// `None` when it is about the file as a whole.
-    pub span: Option<Span>,
-    pub message: String,
-    pub help: Option<String>,
-    pub fix: Option<Fix>,
-    /// The most that this case deserves, when it is less certain than the rule's others.
-    pub ceiling: Level,
-}
-
-#[derive(Clone, Debug)]
-pub enum Fix {
-    Edit(Edit),
-    SaveAsUtf8,
-    UseLineFeeds,
-    Rename(&'static str),
-    MakeExecutable(PackPath),
-}
 
 pub struct Diagnostic {
     pub rule: &'static Rule,
@@ -53,34 +33,6 @@ pub struct Excerpt {
     pub before: String,
     pub marked: String,
     pub after: String,
-}
-
-impl Rule {
-    pub fn at(&'static self, span: Span, message: impl Into<String>) -> Finding {
-        Finding { span: Some(span), ..self.on_file(message) }
-    }
-
-    pub fn on_file(&'static self, message: impl Into<String>) -> Finding {
-        Finding { rule: self, span: None, message: message.into(), help: None, fix: None, ceiling: Level::Error }
-    }
-}
-
-impl Finding {
-    pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
-    }
-
-    pub fn fix(self, fix: impl Into<Option<Fix>>) -> Self {
-        Self { fix: fix.into(), ..self }
-    }
-
-    pub fn at_most(self, ceiling: Level) -> Self {
-        Self { ceiling, ..self }
-    }
-
-    pub fn offset(&self) -> usize {
-        self.span.as_ref().map_or(0, |span| span.start)
-    }
 }
 
 /// Gives findings their level, line, column and excerpt, in one pass over the text.

@@ -1,39 +1,29 @@
 //! Turns a pack into diagnostics. Nothing here writes or prints.
 
 pub mod baseline;
+mod check;
+mod choose;
 pub mod diagnostic;
 pub mod fix;
 pub mod profile;
+mod rule;
 pub mod rules;
+mod run;
 mod subject;
-mod suppress;
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-pub use diagnostic::{Diagnostic, Fix};
+pub use diagnostic::Diagnostic;
 pub use profile::Profile;
-pub use rules::Rule;
+pub use rule::{Fix, Rule};
 
 use crate::pack::manifest;
 use crate::pack::parts::Parts;
-use crate::pack::reach::Reach;
 use crate::pack::{Pack, PackPath, Result, Skill};
-use diagnostic::Finding;
-use subject::{Role, Subject};
-
-/// A pack with what each of its skills reaches.
-pub struct Context<'a> {
-    pub pack: &'a Pack,
-    pub profile: &'a Profile,
-    /// The skills being checked.
-    pub skills: Vec<(&'a Skill, Reach)>,
-    pub parts: &'a Parts,
-    /// The subagents, commands, rules, manifests and settings being checked.
-    plugin_files: Vec<(&'a PackPath, Role<'a>)>,
-    pub is_whole_pack: bool,
-}
+use rule::Finding;
+use subject::{Context, Role, Subject};
 
 pub struct Report {
     pub skills: usize,
@@ -77,22 +67,22 @@ pub fn check(pack: &Pack, profile: &Profile, paths: &[PackPath]) -> Result<Repor
         work.entry(path.clone()).or_default().role.get_or_insert(role);
     }
     let plugin_files = work.len();
-    let surveys = context.skills.par_iter().map(|(skill, reach)| rules::survey_skill(&context, skill, reach));
-    for ((skill, _), survey) in context.skills.iter().zip(surveys.collect::<Result<Vec<_>>>()?) {
-        for path in survey.files {
+    let surveys = context.skills.par_iter().map(|(skill, reach)| run::on_skill(pack, skill, reach));
+    for ((skill, _), (files, findings)) in context.skills.iter().zip(surveys.collect::<Result<Vec<_>>>()?) {
+        for path in files {
             work.entry(path.clone()).or_default().skills.push(skill);
         }
-        for (path, finding) in survey.findings {
+        for (path, finding) in findings {
             work.entry(path).or_default().findings.push(finding);
         }
     }
-    for (path, finding) in rules::check_pack(&context)? {
+    for (path, finding) in run::on_pack(&context)? {
         work.entry(path).or_default().findings.push(finding);
     }
     let per_file = work.into_par_iter().filter(|(path, _)| !is_excluded(path));
     let per_file = per_file.map(|(path, work)| check_file(&context, &path, work));
     let mut diagnostics: Vec<_> = per_file.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    rules::keys::report_each_key_once(&mut diagnostics);
+    run::report_each_key_once(&mut diagnostics);
     Ok(Report { skills: context.skills.len(), plugin_files, diagnostics })
 }
 
@@ -113,9 +103,6 @@ fn check_file(context: &Context, path: &PackPath, work: Work) -> Result<Vec<Diag
     let file = context.pack.tree.get(path);
     let bytes = file.map(|file| file.read()).transpose()?.unwrap_or_default();
     let subject = Subject::new(context, path, &skills, role, &bytes)?;
-    if !skills.is_empty() || role.is_some() {
-        rules::check_file(&subject, &mut findings)?;
-    }
-    suppress::apply(&subject, &mut findings);
+    run::on_file(&subject, &mut findings)?;
     Ok(diagnostic::locate(&subject, findings))
 }

@@ -1,13 +1,27 @@
-//! One file under inspection.
+//! What is under inspection.
 
 use std::borrow::Cow;
 
-use super::Context;
+use super::profile::Profile;
 use crate::pack::markdown::Page;
-use crate::pack::parts::{Part, Plugin};
+use crate::pack::parts::{Part, Parts, Plugin};
+use crate::pack::reach::Reach;
 use crate::pack::text::{self, Encoding};
-use crate::pack::{PackPath, Result, Skill};
+use crate::pack::{Pack, PackPath, Result, Skill};
 
+/// A pack with what each of its skills reaches.
+pub struct Context<'a> {
+    pub pack: &'a Pack,
+    pub profile: &'a Profile,
+    /// The skills being checked.
+    pub skills: Vec<(&'a Skill, Reach)>,
+    pub parts: &'a Parts,
+    /// The subagents, commands, rules, manifests and settings being checked.
+    pub plugin_files: Vec<(&'a PackPath, Role<'a>)>,
+    pub is_whole_pack: bool,
+}
+
+/// One file.
 pub struct Subject<'a> {
     pub context: &'a Context<'a>,
     pub path: &'a PackPath,

@@ -1,9 +1,14 @@
 //! What one agent ignores or misreads. These rules find nothing without that agent's profile.
 
-use super::{Finding, Level, Role, Rule, Subject};
+use super::{Check, Finding, Group, Level, Role, Rule, Skill, Subject};
 use crate::pack::frontmatter::{CLIENT_KEYS, Frontmatter, Head};
 use crate::pack::parts::{Kind, Part, references};
 use crate::pack::text::Span;
+
+pub(super) static GROUP: Group = Group {
+    rules: &[&IGNORED_BY_AGENT, &REPLACED_BY_ARGUMENT, &RUN_BY_ACCIDENT],
+    checks: &[Check::Fields(check_skill), Check::PluginFile(check_role)],
+};
 
 pub static IGNORED_BY_AGENT: Rule = Rule {
     name: "ignored-by-agent",
@@ -35,7 +40,7 @@ pub static RUN_BY_ACCIDENT: Rule = Rule {
     help: "reword it, so that no `!` stands between a space and a backtick",
 };
 
-pub fn check_skill(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
+fn check_skill(subject: &Subject, _: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
     let profile = subject.context.profile;
     if let Some(reads) = &profile.reads {
         let acts = |key: &str| key == "allowed-tools" || CLIENT_KEYS.contains(&key);
@@ -55,7 +60,7 @@ pub fn check_skill(subject: &Subject, block: &Frontmatter, found: &mut Vec<Findi
     }
 }
 
-pub fn check_role(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
+fn check_role(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
     let profile = subject.context.profile;
     let (Role::Part(part), false) = (role, profile.title.is_empty()) else { return };
     let Some(reads) = profile.parts.get(&part.kind) else {

@@ -1,12 +1,15 @@
 //! The text below the frontmatter.
 
-use super::{Finding, Level, Rule, Subject};
-use crate::pack::frontmatter::Frontmatter;
-use crate::pack::markdown::Page;
+use super::{Check, Finding, Group, Head, Level, Rule, Subject};
 use crate::pack::text;
 
 const MAX_LINES: usize = 500;
 const MAX_TOKENS: usize = 5000;
+
+pub(super) static GROUP: Group = Group {
+    rules: &[&CONFLICT_MARKER, &EMPTY_BODY, &UNCLOSED_FENCE, &LONG_BODY],
+    checks: &[Check::File(check_conflicts), Check::Page(check_fence), Check::SkillFile(check_length)],
+};
 
 pub static CONFLICT_MARKER: Rule = Rule {
     name: "conflict-marker",
@@ -45,7 +48,7 @@ pub static LONG_BODY: Rule = Rule {
     help: "move detail into files that the skill links to",
 };
 
-pub fn check_conflicts(subject: &Subject, found: &mut Vec<Finding>) {
+fn check_conflicts(subject: &Subject, found: &mut Vec<Finding>) {
     let text = &*subject.text;
     let Some(last_close) = text.contains("<<<<<<< ").then(|| text.rfind("\n>>>>>>> ")).flatten() else { return };
     for (at, line) in text::lines(&text[..last_close]) {
@@ -55,11 +58,13 @@ pub fn check_conflicts(subject: &Subject, found: &mut Vec<Finding>) {
     }
 }
 
-pub fn check_fence(page: &Page, found: &mut Vec<Finding>) {
-    found.extend(page.unclosed_fence.clone().map(|span| UNCLOSED_FENCE.at(span, "this code fence is never closed")));
+fn check_fence(subject: &Subject, found: &mut Vec<Finding>) {
+    let fence = subject.page.and_then(|page| page.unclosed_fence.clone());
+    found.extend(fence.map(|span| UNCLOSED_FENCE.at(span, "this code fence is never closed")));
 }
 
-pub fn check_length(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
+fn check_length(subject: &Subject, head: &Head, found: &mut Vec<Finding>) {
+    let Some(block) = head.block() else { return };
     let body = subject.text[block.fences.body..].trim();
     let (lines, tokens) = (body.lines().count(), text::estimate_tokens(body.len()));
     if body.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Context, Finding, Level, Located, Result, Rule, Skill, fields, names};
+use super::{Check, Context, Finding, Group, Level, Located, Result, Rule, Skill, Subject, fields, names};
 use crate::pack::frontmatter::Frontmatter;
 
 /// How the descriptions of our own and other tools' scaffolds start, in lowercase.
@@ -17,6 +17,11 @@ const SCAFFOLDS: &[&str] = &[
     "a description of what this skill does",
 ];
 const OUR_SCAFFOLD_END: &str = "in the words that a user would type.";
+
+pub(super) static GROUP: Group = Group {
+    rules: &[&PLACEHOLDER_DESCRIPTION, &DUPLICATE_DESCRIPTION],
+    checks: &[Check::Fields(check_placeholder), Check::Pack(check_duplicates)],
+};
 
 pub static PLACEHOLDER_DESCRIPTION: Rule = Rule {
     name: "placeholder-description",
@@ -36,7 +41,7 @@ pub static DUPLICATE_DESCRIPTION: Rule = Rule {
     help: "say in each description what sets that skill apart",
 };
 
-pub fn check_placeholder(block: &Frontmatter, found: &mut Vec<Finding>) {
+fn check_placeholder(_: &Subject, _: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
     let Some((field, written)) = block.get("description").zip(block.text_of("description")) else { return };
     let written = written.trim();
     let starts = |start: &&str| written.get(..start.len()).is_some_and(|ours| ours.eq_ignore_ascii_case(start));
@@ -46,7 +51,7 @@ pub fn check_placeholder(block: &Frontmatter, found: &mut Vec<Finding>) {
     }
 }
 
-pub fn check_duplicates(context: &Context, found: &mut Located) -> Result<()> {
+fn check_duplicates(context: &Context, found: &mut Located) -> Result<()> {
     let mut first = HashMap::new();
     for (skill, _) in &context.skills {
         // A repaired skill's description may be ours, and a manual one is never chosen by it.

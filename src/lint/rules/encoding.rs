@@ -1,9 +1,13 @@
 //! How `SKILL.md` is named and saved.
 
-use super::{Context, Finding, Level, Located, Rule, Subject};
-use crate::lint::Fix;
+use super::{Check, Context, Finding, Fix, Group, Head, Level, Located, Result, Rule, Subject};
 use crate::pack::SKILL_FILE;
 use crate::pack::text::Encoding;
+
+pub(super) static GROUP: Group = Group {
+    rules: &[&SKILL_FILE_CASE, &BYTE_ORDER_MARK, &NOT_UTF8],
+    checks: &[Check::SkillFile(check), Check::Pack(check_misnamed)],
+};
 
 pub static SKILL_FILE_CASE: Rule = Rule {
     name: "skill-file-case",
@@ -32,7 +36,7 @@ pub static NOT_UTF8: Rule = Rule {
     help: "save the file as UTF-8",
 };
 
-pub fn check(subject: &Subject, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, _: &Head, found: &mut Vec<Finding>) {
     let name = subject.path.file_name();
     if name != SKILL_FILE {
         found.push(
@@ -54,9 +58,10 @@ pub fn check(subject: &Subject, found: &mut Vec<Finding>) {
     });
 }
 
-pub fn check_misnamed(context: &Context, found: &mut Located) {
+fn check_misnamed(context: &Context, found: &mut Located) -> Result<()> {
     for path in context.pack.misnamed_skills().into_iter().filter(|_| context.is_whole_pack) {
         let message = format!("the file is `{}`, so no client finds this skill", path.file_name());
         found.push((path.clone(), SKILL_FILE_CASE.on_file(message).help("rename it to SKILL.md")));
     }
+    Ok(())
 }

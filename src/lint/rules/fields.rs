@@ -1,11 +1,15 @@
 //! The specification's fields other than `name`.
 
-use super::{Finding, Level, Rule, Subject, syntax};
-use crate::lint::Fix;
+use super::{Check, Finding, Fix, Group, Level, Rule, Skill, Subject, syntax};
 use crate::pack::frontmatter::{self, Field, Frontmatter, Head};
 use crate::pack::text::{self, Span};
 use crate::pack::yaml::Value;
 use crate::pack::{Pack, PackPath, Result, repair};
+
+pub(super) static GROUP: Group = Group {
+    rules: &[&INVALID_DESCRIPTION, &INVALID_COMPATIBILITY, &NON_STRING_METADATA, &NON_STRING_FIELD],
+    checks: &[Check::Fields(check)],
+};
 
 pub static INVALID_DESCRIPTION: Rule = Rule {
     name: "invalid-description",
@@ -45,7 +49,7 @@ pub static NON_STRING_FIELD: Rule = Rule {
     help: "write one string, with spaces between tools",
 };
 
-pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, _: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
     if let Some((field, value)) = required(subject, block, "description", &INVALID_DESCRIPTION, found) {
         found.extend(length(field, value, repair::MAX_DESCRIPTION, &INVALID_DESCRIPTION));
     }

@@ -1,9 +1,14 @@
 //! Files that cannot be shipped, or should not be.
 
-use super::{Context, Finding, Level, Located, Reach, Rule, Skill, Subject};
+use super::{Check, Context, Finding, Group, Level, Located, Result, Rule, Shipped, Subject};
+use crate::pack::PackPath;
 use crate::pack::path::case_collisions;
 use crate::pack::tree::FaultKind;
-use crate::pack::{Pack, PackPath};
+
+pub(super) static GROUP: Group = Group {
+    rules: &[&BAD_SYMLINK, &UNPORTABLE_NAME, &PATH_COLLISION, &JUNK_FILE],
+    checks: &[Check::Pack(check_faults), Check::Shipped(check_names), Check::File(check_junk)],
+};
 
 pub static BAD_SYMLINK: Rule = Rule {
     name: "bad-symlink",
@@ -41,7 +46,7 @@ pub static JUNK_FILE: Rule = Rule {
     help: "delete it, and name it in .gitignore",
 };
 
-pub fn check_faults(context: &Context, found: &mut Located) {
+fn check_faults(context: &Context, found: &mut Located) -> Result<()> {
     let pack = context.pack;
     for fault in pack.faults_among(context.skills.iter().map(|(skill, _)| *skill)) {
         let rule = if matches!(fault.kind, FaultKind::BadName { .. } | FaultKind::Special) {
@@ -52,9 +57,11 @@ pub fn check_faults(context: &Context, found: &mut Located) {
         let (message, help) = fault.describe();
         found.push((fault.path.clone(), rule.on_file(message).help(help)));
     }
+    Ok(())
 }
 
-pub fn check_names(pack: &Pack, skill: &Skill, reach: &Reach, found: &mut Located) {
+fn check_names(shipped: &mut Shipped, found: &mut Located) -> Result<()> {
+    let Shipped { pack, skill, reach, .. } = *shipped;
     let shipped = || pack.own_files(skill).map(|(path, _)| path).chain(&reach.shared);
     for path in shipped() {
         found.extend(path.windows_fault().map(|fault| (path.clone(), UNPORTABLE_NAME.on_file(fault))));
@@ -70,9 +77,10 @@ pub fn check_names(pack: &Pack, skill: &Skill, reach: &Reach, found: &mut Locate
             found.push((own, PATH_COLLISION.on_file(format!("`{}` also reaches the shared {shared}", skill.name))));
         }
     }
+    Ok(())
 }
 
-pub fn check_junk(subject: &Subject, found: &mut Vec<Finding>) {
+fn check_junk(subject: &Subject, found: &mut Vec<Finding>) {
     if is_junk(subject.path) {
         found.push(JUNK_FILE.on_file(format!("`{}` looks left behind", subject.path.file_name())));
     }

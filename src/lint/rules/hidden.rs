@@ -1,9 +1,11 @@
 //! Text that an agent reads and a reviewer cannot see.
 
-use super::{Finding, Level, Rule, Subject};
+use super::{Check, Finding, Group, Level, Rule, Subject};
 use crate::pack::text::{Encoding, Span};
 
 const FLAG: char = '\u{1f3f4}';
+
+pub(super) static GROUP: Group = Group { rules: &[&HIDDEN_CHARACTER], checks: &[Check::File(check)] };
 
 pub static HIDDEN_CHARACTER: Rule = Rule {
     name: "hidden-character",
@@ -15,7 +17,7 @@ pub static HIDDEN_CHARACTER: Rule = Rule {
     help: "delete the characters",
 };
 
-pub(super) fn check(subject: &Subject, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, found: &mut Vec<Finding>) {
     if subject.encoding != Encoding::Legacy {
         found.extend(find(&subject.text).map(|(span, kind)| {
             let first = subject.text[span.clone()].chars().next().unwrap_or_default();

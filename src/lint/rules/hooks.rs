@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::json_file::JsonFile;
-use super::{Finding, Level, Rule, Subject, manifests, paths, scripts};
-use crate::lint::Fix;
+use super::{Check, Finding, Fix, Group, Level, Role, Rule, Subject, manifests, paths, scripts};
 use crate::pack::parts::{PLUGIN_FILE, Plugin, json, references};
 use crate::pack::{PackPath, name};
 
@@ -21,6 +20,8 @@ const EVENTS: &[&str] = &[
 /// Folders that a build or an installer fills, so that a repository need not have their files.
 const GENERATED: &[&str] = &["node_modules", "dist", "build", ".venv", "venv", "target"];
 
+pub(super) static GROUP: Group = Group { rules: &[&INVALID_HOOK], checks: &[Check::PluginFile(check)] };
+
 pub static INVALID_HOOK: Rule = Rule {
     name: "invalid-hook",
     level: Level::Error,
@@ -30,7 +31,15 @@ pub static INVALID_HOOK: Rule = Rule {
     help: "write {\"hooks\": {\"EVENT\": [{\"hooks\": [{\"type\": \"command\", \"command\": \"...\"}]}]}}",
 };
 
-pub fn check_hook_file(subject: &Subject, plugin: &Plugin, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
+    match role {
+        Role::Hooks(plugin) => check_hook_file(subject, plugin, found),
+        Role::Servers(plugin) => check_server_file(subject, plugin, found),
+        _ => {}
+    }
+}
+
+fn check_hook_file(subject: &Subject, plugin: &Plugin, found: &mut Vec<Finding>) {
     let Some(file) = JsonFile::parse(subject, &INVALID_HOOK, found) else { return };
     check_commands(&file, "", &plugin.root, found);
     if !is_for_claude(subject, plugin) {
@@ -83,7 +92,7 @@ fn is_for_claude(subject: &Subject, plugin: &Plugin) -> bool {
     is_claudes && (*subject.path == plugin.root.child("hooks/hooks.json") || manifest.as_ref().is_some_and(is_named))
 }
 
-pub fn check_server_file(subject: &Subject, plugin: &Plugin, found: &mut Vec<Finding>) {
+fn check_server_file(subject: &Subject, plugin: &Plugin, found: &mut Vec<Finding>) {
     if let Some(file) = JsonFile::parse(subject, &manifests::INVALID_MANIFEST, found) {
         check_commands(&file, "", &plugin.root, found);
     }

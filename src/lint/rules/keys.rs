@@ -1,10 +1,9 @@
 //! Keys that no client reads.
 
-use std::collections::HashMap;
-
-use super::{Finding, Level, Rule, Subject, agent};
-use crate::lint::Diagnostic;
+use super::{Check, Finding, Group, Level, Rule, Skill, Subject};
 use crate::pack::frontmatter::{CLIENT_KEYS, Frontmatter, SPEC_KEYS};
+
+pub(super) static GROUP: Group = Group { rules: &[&UNKNOWN_KEY, &MISSPELT_KEY], checks: &[Check::Fields(check)] };
 
 pub static UNKNOWN_KEY: Rule = Rule {
     name: "unknown-key",
@@ -25,7 +24,7 @@ pub static MISSPELT_KEY: Rule = Rule {
     help: "correct the key",
 };
 
-pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, _: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
     for field in &block.fields {
         let (key, span) = (field.key.as_str(), field.key_span.clone());
         if SPEC_KEYS.contains(&key) {
@@ -46,24 +45,6 @@ pub fn check(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
             found.push(UNKNOWN_KEY.at(span, format!("`{key}` is not a key of the specification or of a known client")));
         }
     }
-}
-
-/// Keeps the first warning about each unknown or ignored key, and counts the rest in its help.
-pub fn report_each_key_once(diagnostics: &mut Vec<Diagnostic>) {
-    let is_folded = |found: &Diagnostic| {
-        [UNKNOWN_KEY.name, agent::IGNORED_BY_AGENT.name].contains(&found.rule.name) && found.level < Level::Error
-    };
-    let mut counts: HashMap<String, usize> = HashMap::new();
-    for found in diagnostics.iter().filter(|found| is_folded(found)) {
-        *counts.entry(found.message.clone()).or_default() += 1;
-    }
-    diagnostics.retain_mut(|found| {
-        let count = if is_folded(found) { counts.remove(&found.message) } else { Some(1) };
-        if let Some(count @ 2..) = count {
-            *found.help.to_mut() += &format!(" (it is in {count} files)");
-        }
-        count.is_some()
-    });
 }
 
 /// The known key that `key` is a slip for.

@@ -1,12 +1,15 @@
 //! Markdown links, and the letter case of any path.
 
-use super::{Finding, Level, Result, Rule, Skill, Subject};
-use crate::lint::Fix;
+use super::{Check, Finding, Fix, Group, Level, Result, Rule, Skill, Subject};
+use crate::pack::anchors::Anchors;
 use crate::pack::mention::{Kind, Mention};
 use crate::pack::path::folded;
 use crate::pack::resolve::Resolution;
-use crate::pack::text::Edit;
+use crate::pack::text::{self, Edit};
 use crate::pack::{PackPath, name};
+
+pub(super) static GROUP: Group =
+    Group { rules: &[&BROKEN_LINK, &BROKEN_ANCHOR, &LINK_LEAVES_PACK, &PATH_CASE], checks: &[Check::Mention(check)] };
 
 pub static BROKEN_LINK: Rule = Rule {
     name: "broken-link",
@@ -45,7 +48,13 @@ pub static PATH_CASE: Rule = Rule {
     help: "write the path as the file is named",
 };
 
-pub fn check(subject: &Subject, mention: &Mention, resolution: &Resolution, found: &mut Vec<Finding>) -> Result<()> {
+fn check(
+    subject: &Subject,
+    _: &Skill,
+    mention: &Mention,
+    resolution: &Resolution,
+    found: &mut Vec<Finding>,
+) -> Result<()> {
     let (span, path) = (mention.span.clone(), &mention.path);
     let finding = match resolution {
         Resolution::Misspelt(real) if mention.kind != Kind::Prose => misspelt(subject, mention, real),
@@ -132,11 +141,22 @@ fn anchor(subject: &Subject, mention: &Mention, target: &PackPath, found: &mut V
     let length = rest.find(|c: char| c.is_whitespace() || matches!(c, ')' | '>' | '"')).unwrap_or(rest.len());
     let finding = BROKEN_ANCHOR
         .at(mention.span.start..mention.span.end + length, format!("{place} has no heading `#{fragment}`"));
+    // Looking for it reads the whole page.
+    if found.len() < SUGGEST_AMONG * 4 && is_heading_in_code(&text::decode(&file.read()?).text, fragment) {
+        let help =
+            "the heading is there, inside a code block; an earlier fence is probably nested in one of the same length";
+        found.push(finding.help(help).at_most(Level::Info));
+        return Ok(());
+    }
     found.push(match name::closest(fragment, anchors.iter().take(SUGGEST_AMONG)) {
         Some(near) => finding.help(format!("did you mean `#{near}`?")),
         None => finding,
     });
     Ok(())
+}
+
+fn is_heading_in_code(page: &str, fragment: &str) -> bool {
+    Anchors::of(&page.split_inclusive('\n').filter(|line| line.starts_with('#')).collect::<String>()).contains(fragment)
 }
 
 /// Suggestions look at this many candidates at most, which keeps a page full of broken links linear.

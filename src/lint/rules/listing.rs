@@ -1,7 +1,10 @@
 //! What a client leaves out of the list of skills that it shows its model.
 
-use super::{Context, Finding, Level, Located, Rule, Subject};
+use super::{Check, Context, Finding, Group, Level, Located, Result, Rule, Skill, Subject};
 use crate::pack::frontmatter::Frontmatter;
+
+pub(super) static GROUP: Group =
+    Group { rules: &[&LISTING_OVERFLOW], checks: &[Check::Pack(check_total), Check::Fields(check_entry)] };
 
 pub static LISTING_OVERFLOW: Rule = Rule {
     name: "listing-overflow",
@@ -13,8 +16,8 @@ pub static LISTING_OVERFLOW: Rule = Rule {
     help: "shorten the descriptions, install fewer skills, or use `--layout bundle`",
 };
 
-pub fn check_total(context: &Context, found: &mut Located) {
-    let Some(budget) = context.profile.listing else { return };
+fn check_total(context: &Context, found: &mut Located) -> Result<()> {
+    let Some(budget) = context.profile.listing else { return Ok(()) };
     let listed = context.skills.iter().map(|(skill, _)| *skill);
     let listed: Vec<_> =
         listed.filter(|skill| skill.loaded.as_ref().is_ok_and(|loaded| !loaded.is_manual_only)).collect();
@@ -27,9 +30,10 @@ pub fn check_total(context: &Context, found: &mut Located) {
         let message = format!("the pack's descriptions total {total} characters, and this client lists about {budget}");
         found.push((first.entry.clone(), LISTING_OVERFLOW.on_file(message)));
     }
+    Ok(())
 }
 
-pub fn check_entry(subject: &Subject, block: &Frontmatter, found: &mut Vec<Finding>) {
+fn check_entry(subject: &Subject, _: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
     let (Some(limit), Some(field)) = (subject.context.profile.entry, block.get("description")) else { return };
     let length: usize = ["description", "when_to_use"]
         .iter()

@@ -5,9 +5,12 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::json_file::JsonFile;
-use super::{Finding, Level, Rule, Subject, hooks};
+use super::{Check, Finding, Group, Level, Role, Rule, Subject, hooks};
 use crate::pack::PackPath;
 use crate::pack::parts::{PLUGIN_FILE, Plugin, json};
+
+pub(super) static GROUP: Group =
+    Group { rules: &[&INVALID_MANIFEST, &VERSION_MISMATCH], checks: &[Check::PluginFile(check)] };
 
 pub static INVALID_MANIFEST: Rule = Rule {
     name: "invalid-manifest",
@@ -27,14 +30,22 @@ pub static VERSION_MISMATCH: Rule = Rule {
     help: "keep the version in plugin.json alone, or make the two the same",
 };
 
-pub fn check_plugin(subject: &Subject, plugin: &Plugin, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
+    match role {
+        Role::Manifest(plugin) => check_plugin(subject, plugin, found),
+        Role::Marketplace => check_marketplace(subject, found),
+        _ => {}
+    }
+}
+
+fn check_plugin(subject: &Subject, plugin: &Plugin, found: &mut Vec<Finding>) {
     let Some(file) = JsonFile::parse(subject, &INVALID_MANIFEST, found) else { return };
     if subject.path.ends_with(PLUGIN_FILE) {
         check_fields(&file, "", Some(&plugin.root), found);
     }
 }
 
-pub fn check_marketplace(subject: &Subject, found: &mut Vec<Finding>) {
+fn check_marketplace(subject: &Subject, found: &mut Vec<Finding>) {
     let Some(file) = JsonFile::parse(subject, &INVALID_MANIFEST, found) else { return };
     check_name(&file, "", found);
     file.require("", "owner", found);

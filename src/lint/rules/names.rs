@@ -2,9 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::{Context, Finding, Level, Located, Result, Rule, Skill, Subject, fields};
+use super::{Check, Context, Finding, Group, Level, Located, Result, Rule, Skill, Subject, fields};
 use crate::pack::frontmatter::Frontmatter;
 use crate::pack::name;
+
+pub(super) static GROUP: Group = Group {
+    rules: &[&INVALID_NAME, &NAME_MISMATCH, &DUPLICATE_NAME],
+    checks: &[Check::Fields(check), Check::Pack(check_duplicates)],
+};
 
 pub static INVALID_NAME: Rule = Rule {
     name: "invalid-name",
@@ -35,7 +40,7 @@ pub static DUPLICATE_NAME: Rule = Rule {
     help: "rename one of them",
 };
 
-pub fn check(subject: &Subject, skill: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, skill: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
     let Some((field, written)) = fields::required(subject, block, "name", &INVALID_NAME, found) else { return };
     let span = field.value_span.clone();
     if let Some(fault) = name::fault(written) {
@@ -48,7 +53,7 @@ pub fn check(subject: &Subject, skill: &Skill, block: &Frontmatter, found: &mut 
     }
 }
 
-pub fn check_duplicates(context: &Context, found: &mut Located) -> Result<()> {
+fn check_duplicates(context: &Context, found: &mut Located) -> Result<()> {
     let pack = context.pack;
     let mut first = HashMap::new();
     for (skill, _) in &context.skills {

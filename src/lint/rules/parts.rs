@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 
-use super::{Context, Finding, Level, Located, Role, Rule, Subject, keys, names, syntax};
+use super::{Check, Context, Finding, Group, Level, Located, Result, Role, Rule, Subject, keys, names, syntax};
 use crate::pack::frontmatter::{CLIENT_KEYS, Frontmatter, Head};
-use crate::pack::parts::document::AGENT_KEYS;
+use crate::pack::parts::document::{AGENT_KEYS, run_on_description};
 use crate::pack::parts::{Kind, Part};
 use crate::pack::yaml::Value;
 use crate::pack::{name, text};
 
 const COMMAND_KEYS: &[&str] = &["description", "allowed-tools"];
 const RULE_KEYS: &[&str] = &["description", "alwaysApply", "applyTo", "globs", "paths"];
+
+pub(super) static GROUP: Group =
+    Group { rules: &[&INVALID_PART], checks: &[Check::PluginFile(check), Check::Pack(check_duplicates)] };
 
 pub static INVALID_PART: Rule = Rule {
     name: "invalid-part",
@@ -23,7 +26,8 @@ pub static INVALID_PART: Rule = Rule {
     help: "start the file with `---`, valid `key: value` lines and `---`; a subagent needs `name` and `description`",
 };
 
-pub fn check(subject: &Subject, part: &Part, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
+    let Role::Part(part) = role else { return };
     let (text, noun) = (&*subject.text, part.kind.noun());
     let head = if part.suffix == ".toml" { Head::Missing } else { Head::parse(text) };
     let document = match part.document() {
@@ -85,8 +89,9 @@ fn check_syntax(text: &str, part: &Part, block: &Frontmatter, found: &mut Vec<Fi
     // Cursor reads a rule's fields line by line, and Claude Code's manual writes `argument-hint: [a] [b]`.
     let is_checked = |key: &str| part.suffix != ".mdc" && !matches!(key, "argument-hint" | "globs");
     let Some(field) = block.fields.iter().find(|field| field.value.is_err() && is_checked(&field.key)) else { return };
-    let raw = &text[field.value_span.clone()];
-    if raw.contains('\n') && !raw.starts_with(['"', '\'']) {
+    let (raw, run_on) = (&text[field.value_span.clone()], run_on_description(text, block));
+    if run_on.is_some() || (raw.contains('\n') && !raw.starts_with(['"', '\''])) {
+        let field = block.get("description").filter(|_| run_on.is_some()).unwrap_or(field);
         let message = format!("`{}` runs over several lines and is not valid YAML, so no field is read", field.key);
         let finding = syntax::INVALID_YAML.at(field.key_span.clone(), message);
         found.push(finding.help(format!("write `{}: |`, and indent every line of the value", field.key)));
@@ -106,7 +111,7 @@ fn meant(kind: Kind, key: &str) -> Option<&'static str> {
     keys::meant(key, known.into_iter().flatten()).filter(|_| !known.iter().any(|keys| keys.contains(&key)))
 }
 
-pub fn check_duplicates(context: &Context, found: &mut Located) {
+fn check_duplicates(context: &Context, found: &mut Located) -> Result<()> {
     let mut first = HashMap::new();
     for (path, role) in &context.plugin_files {
         let Role::Part(part @ Part { kind: Kind::Agents, .. }) = role else { continue };
@@ -118,4 +123,5 @@ pub fn check_duplicates(context: &Context, found: &mut Located) {
             found.push(((*path).clone(), names::DUPLICATE_NAME.on_file(message)));
         }
     }
+    Ok(())
 }

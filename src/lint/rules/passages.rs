@@ -1,9 +1,11 @@
 //! The marks around text that is for some agents only.
 
-use super::{Finding, Level, Rule, Subject};
+use super::{Check, Finding, Group, Level, Rule, Subject};
 use crate::pack::name;
 use crate::pack::parts::passages;
 use crate::pack::yaml::{self, Value};
+
+pub(super) static GROUP: Group = Group { rules: &[&INVALID_PASSAGE], checks: &[Check::Page(check)] };
 
 pub static INVALID_PASSAGE: Rule = Rule {
     name: "invalid-passage",
@@ -14,7 +16,7 @@ pub static INVALID_PASSAGE: Rule = Rule {
     help: "put each mark on its own line, name targets from `skillpack targets`, and close with `skillpack-end`",
 };
 
-pub fn check(subject: &Subject, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, found: &mut Vec<Finding>) {
     let (passages, faults) = passages::find(&subject.text);
     found.extend(faults.into_iter().map(|(span, message)| INVALID_PASSAGE.at(span, message)));
     let targets = &subject.context.profile.targets;

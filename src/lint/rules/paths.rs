@@ -1,12 +1,15 @@
 //! Paths in code that name nothing. Most such paths mean the user's project, so these rules need evidence.
 
-use super::{Finding, Level, Rule, Skill, Subject};
+use super::{Check, Finding, Group, Level, Result, Rule, Skill, Subject};
 use crate::pack::mention::{Kind, Mention, Run};
 use crate::pack::resolve::Resolution;
 use crate::pack::text::Span;
 
-/// Keeps a very large pack linear.
+/// These keep a very large pack linear.
 const SIBLINGS_SEARCHED: usize = 2000;
+const FILES_COMPARED: usize = 100;
+
+pub(super) static GROUP: Group = Group { rules: &[&MISSING_SCRIPT, &MISSING_FILE], checks: &[Check::Mention(check)] };
 
 pub static MISSING_SCRIPT: Rule = Rule {
     name: "missing-script",
@@ -22,19 +25,25 @@ pub static MISSING_FILE: Rule = Rule {
     name: "missing-file",
     level: Level::Warning,
     finds: "a code span that names a file that the pack does not have",
-    why: "The agent looks for it in vain. It is a warning when the file's folder exists or a base variable is used, and \
+    why: "The agent looks for it in vain. It is a warning when the file's folder holds others of its type or a base variable is used, and \
           only information when it reads as an example, another skill has it, or it merely starts like a skill's path.",
     example: "Read `references/gide.md` first.",
     help: "correct the path, or add the file",
 };
 
-pub fn check(subject: &Subject, skill: &Skill, mention: &Mention, resolution: &Resolution, found: &mut Vec<Finding>) {
+fn check(
+    subject: &Subject,
+    skill: &Skill,
+    mention: &Mention,
+    resolution: &Resolution,
+    found: &mut Vec<Finding>,
+) -> Result<()> {
     let is_absent = matches!(resolution, Resolution::Missing | Resolution::LeavesPack);
     let path = mention.path.as_str();
     let is_bare_word =
         mention.run == Run::No && !mention.has_base && (mention.kind == Kind::Block || !path.contains('/'));
     if !is_absent || is_bare_word || matches!(mention.kind, Kind::Link | Kind::Prose) || mention.is_placeholder() {
-        return;
+        return Ok(());
     }
     let pack = subject.context.pack;
     let has_folder = |folder: Option<&str>| {
@@ -42,6 +51,15 @@ pub fn check(subject: &Subject, skill: &Skill, mention: &Mention, resolution: &R
         folder.is_some_and(|folder| {
             pack.candidates(skill, subject.path, mention, folder).any(|place| pack.tree.is_folder(&place))
         })
+    };
+    // A skill's `android/` of pages says nothing about a project's `android/local.properties`.
+    let has_its_like = || {
+        let (Some((folder, _)), Some((_, extension))) = (path.rsplit_once('/'), path.rsplit_once('.')) else {
+            return false;
+        };
+        let mut places = pack.candidates(skill, subject.path, mention, folder);
+        places
+            .any(|place| pack.tree.under(&place).take(FILES_COMPARED).any(|(file, _)| file.has_extension(&[extension])))
     };
     let plain = path.trim_start_matches("./");
     let top = plain.split_once('/').map(|(top, _)| top);
@@ -66,6 +84,9 @@ pub fn check(subject: &Subject, skill: &Skill, mention: &Mention, resolution: &R
         let finding = MISSING_SCRIPT.at(mention.span.clone(), message).at_most(ceiling());
         match sibling() {
             Some(help) => found.push(finding.help(help)),
+            None if mention.has_base && is_above() => {
+                found.push(finding.help(format!("the plugin has it; write `${{CLAUDE_PLUGIN_ROOT}}/{plain}`")));
+            }
             None if mention.has_base || has_folder(top) => found.push(finding),
             None => {}
         }
@@ -75,13 +96,14 @@ pub fn check(subject: &Subject, skill: &Skill, mention: &Mention, resolution: &R
             found.push(match sibling() {
                 // The sentence around it usually names that other skill.
                 Some(help) if !mention.has_base => finding().help(help).at_most(Level::Info),
-                _ if !mention.has_base && is_above() => finding().at_most(Level::Info),
+                _ if !mention.has_base && (is_above() || !has_its_like()) => finding().at_most(Level::Info),
                 _ => finding().at_most(ceiling()),
             });
         } else if top.is_some_and(|top| pack.manifest.shared.iter().any(|shared| shared == top)) {
             found.push(finding().at_most(Level::Info));
         }
     }
+    Ok(())
 }
 
 fn is_illustration(subject: &Subject, mention: &Mention) -> bool {
@@ -93,8 +115,9 @@ pub fn reads_as_example(text: &str, span: Span) -> bool {
     let on_line = |c: &char| *c != '\n';
     let before: Vec<_> = text[..span.start].chars().rev().take_while(on_line).take(160).collect();
     let before = before.into_iter().rev().collect::<String>().to_lowercase();
-    let after: String = text[span.end..].chars().take_while(on_line).take(40).collect();
-    let cues = ["e.g.", "example", "such as", "like `", "create", "write ", "save", "generate", "output", "add a"];
+    let after: String = text[span.end..].chars().take_while(on_line).take(80).collect();
+    let cues =
+        ["e.g.", "example", "such as", "like `", "create", "write ", "save", "generate", "output", "add a", "add `"];
     let is_judged = ["good", "bad", "avoid"].iter().any(|word| before.contains(&format!("**{word}")));
     let is_cued = cues.iter().any(|cue| before.contains(cue)) || before.ends_with("](") || after.contains(" would ");
     is_judged || is_cued

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 
-use super::{Finding, Level, Rule, Subject};
+use super::{Check, Finding, Group, Level, Rule, Subject};
 
 const DOWNLOADS: &[&str] = &["curl ", "wget "];
 const HOMES: &[&str] = &["/Users/", "/home/", "C:\\Users\\"];
@@ -12,6 +12,9 @@ const INSTALLS: &[&str] =
     &[".claude/skills/", ".codex/skills/", ".agents/skills/", ".cursor/skills/", ".gemini/skills/"];
 const FOLDERS: &[&str] = &["scripts\\", "references\\", "templates\\", "assets\\"];
 static CUES: LazyLock<AhoCorasick> = LazyLock::new(|| super::finder([DOWNLOADS, HOMES, INSTALLS, FOLDERS].concat()));
+
+pub(super) static GROUP: Group =
+    Group { rules: &[&PIPE_TO_SHELL, &HARD_CODED_PATH, &BACKSLASH_PATH], checks: &[Check::Page(check)] };
 
 pub static PIPE_TO_SHELL: Rule = Rule {
     name: "pipe-to-shell",
@@ -40,7 +43,7 @@ pub static BACKSLASH_PATH: Rule = Rule {
     help: "use forward slashes",
 };
 
-pub fn check(subject: &Subject, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, found: &mut Vec<Finding>) {
     let text = &*subject.text;
     for hit in CUES.find_iter(text) {
         let (cue, before, rest) = (&text[hit.range()], &text[..hit.start()], &text[hit.end()..]);

@@ -1,9 +1,12 @@
 //! References between the skills, subagents, commands and files of plugins.
 
-use super::{Context, Finding, Level, Rule, Subject, paths};
+use super::{Check, Context, Finding, Group, Level, Role, Rule, Subject, paths};
 use crate::pack::name;
 use crate::pack::parts::references::{self, Qualified};
 use crate::pack::parts::{Kind, Part};
+
+pub(super) static GROUP: Group =
+    Group { rules: &[&BROKEN_REFERENCE], checks: &[Check::Page(check_names), Check::PluginFile(check_part_paths)] };
 
 pub static BROKEN_REFERENCE: Rule = Rule {
     name: "broken-reference",
@@ -18,7 +21,7 @@ pub static BROKEN_REFERENCE: Rule = Rule {
 /// Looking a name up scans its plugin, so a page gets no more findings than this.
 const MAX_FINDINGS: usize = 50;
 
-pub fn check_names(subject: &Subject, found: &mut Vec<Finding>) {
+fn check_names(subject: &Subject, found: &mut Vec<Finding>) {
     let (context, text) = (subject.context, &*subject.text);
     let plugins = &context.parts.plugins;
     if !plugins.iter().any(|plugin| plugin.is_declared) || subject.is_template() {
@@ -70,7 +73,8 @@ fn has(context: &Context, plugin: usize, name: &str) -> bool {
 }
 
 /// A part's other paths are the user's project's, so only those from the plugin's root are checked.
-pub fn check_part_paths(subject: &Subject, part: &Part, found: &mut Vec<Finding>) {
+fn check_part_paths(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
+    let Role::Part(part) = role else { return };
     let (tree, root) = (&subject.context.pack.tree, &subject.context.parts.plugins[part.plugin].root);
     for used in references::rooted(&subject.text).filter(|used| !used.is_pattern && part.kind != Kind::Rules) {
         let is_file = used.path.rsplit('/').next().is_some_and(|name| name.contains('.'));

@@ -1,10 +1,14 @@
 //! Scripts that are shipped and will not start.
 
-use super::{Finding, Level, Rule, Subject};
-use crate::lint::Fix;
+use super::{Check, Finding, Fix, Group, Level, Result, Rule, Skill, Subject};
 use crate::pack::mention::{Mention, Run};
 use crate::pack::resolve::Resolution;
 use crate::pack::text::Encoding;
+
+pub(super) static GROUP: Group = Group {
+    rules: &[&SCRIPT_NOT_EXECUTABLE, &CRLF_SHEBANG],
+    checks: &[Check::Mention(check_mode), Check::File(check_shebang)],
+};
 
 pub static SCRIPT_NOT_EXECUTABLE: Rule = Rule {
     name: "script-not-executable",
@@ -25,15 +29,22 @@ pub static CRLF_SHEBANG: Rule = Rule {
     help: "save it with LF line ends and no BOM, and put `eol=lf` for it in .gitattributes",
 };
 
-pub fn check_mode(subject: &Subject, mention: &Mention, resolution: &Resolution, found: &mut Vec<Finding>) {
-    let (Run::Directly, Resolution::Found(path), true) = (mention.run, resolution, cfg!(unix)) else { return };
+fn check_mode(
+    subject: &Subject,
+    _: &Skill,
+    mention: &Mention,
+    resolution: &Resolution,
+    found: &mut Vec<Finding>,
+) -> Result<()> {
+    let (Run::Directly, Resolution::Found(path), true) = (mention.run, resolution, cfg!(unix)) else { return Ok(()) };
     if subject.context.pack.tree.get(path).is_some_and(|file| !file.executable) {
         let message = format!("this runs `{}` directly, and it is not executable", mention.path);
         found.push(SCRIPT_NOT_EXECUTABLE.at(mention.span.clone(), message).fix(Fix::MakeExecutable(path.clone())));
     }
+    Ok(())
 }
 
-pub fn check_shebang(subject: &Subject, found: &mut Vec<Finding>) {
+fn check_shebang(subject: &Subject, found: &mut Vec<Finding>) {
     let is_shebang = |line: &&str| line.strip_prefix("#!").is_some_and(|rest| rest.trim_start().starts_with('/'));
     let Some(line) = subject.text.split('\n').next().filter(is_shebang) else { return };
     if let Some(kept) = line.strip_suffix('\r') {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 
-use super::{Finding, Level, Rule, Subject};
+use super::{Check, Finding, Group, Level, Rule, Subject};
 use crate::pack::text::Span;
 
 const KEY_HEADER: &str = "PRIVATE KEY-----";
@@ -30,6 +30,8 @@ const KINDS: &[(&str, usize, &str)] = &[
 ];
 static PREFIXES: LazyLock<AhoCorasick> = LazyLock::new(|| super::finder(KINDS.iter().map(|kind| kind.0)));
 
+pub(super) static GROUP: Group = Group { rules: &[&SECRET], checks: &[Check::File(check)] };
+
 pub static SECRET: Rule = Rule {
     name: "secret",
     level: Level::Error,
@@ -40,7 +42,7 @@ pub static SECRET: Rule = Rule {
     help: "revoke it, and have the skill read it from the environment",
 };
 
-pub(super) fn check(subject: &Subject, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, found: &mut Vec<Finding>) {
     found.extend(find(&subject.text).map(|(span, kind)| SECRET.at(span, format!("this looks like {kind}"))));
 }
 

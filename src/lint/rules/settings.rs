@@ -1,7 +1,9 @@
 //! The pack as a whole.
 
-use super::{Context, Level, Located, Rule};
+use super::{Check, Context, Group, Level, Located, Result, Rule};
 use crate::pack::{MANIFEST_FILE, PackPath, name};
+
+pub(super) static GROUP: Group = Group { rules: &[&NO_SKILLS, &BAD_SETTING], checks: &[Check::Pack(check)] };
 
 pub static NO_SKILLS: Rule = Rule {
     name: "no-skills",
@@ -21,7 +23,7 @@ pub static BAD_SETTING: Rule = Rule {
     help: "correct the name, or remove the setting",
 };
 
-pub fn check(context: &Context, found: &mut Located) {
+fn check(context: &Context, found: &mut Located) -> Result<()> {
     let (pack, manifest) = (context.pack, &context.pack.manifest);
     if context.skills.is_empty() && context.plugin_files.is_empty() {
         found.push((PackPath::root(), NO_SKILLS.on_file("no SKILL.md was found")));
@@ -38,4 +40,5 @@ pub fn check(context: &Context, found: &mut Located) {
             report(format!("`{path}` is not in the pack"));
         }
     }
+    Ok(())
 }

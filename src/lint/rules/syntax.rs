@@ -1,11 +1,23 @@
 //! The frontmatter's fences and its YAML.
 
-use super::{Finding, Level, Rule, Subject};
-use crate::lint::Fix;
+use super::{Check, Finding, Fix, Group, Level, Rule, Subject};
 use crate::pack::frontmatter::{Field, Frontmatter, Head};
 use crate::pack::repair;
 use crate::pack::text::{self, Edit};
 use crate::pack::yaml::Value;
+
+pub(super) static GROUP: Group = Group {
+    rules: &[
+        &FRONTMATTER_MISSING,
+        &FRONTMATTER_NOT_FIRST,
+        &FRONTMATTER_UNCLOSED,
+        &INVALID_YAML,
+        &DUPLICATE_KEY,
+        &TRUNCATED_VALUE,
+        &UNQUOTED_BRACKET,
+    ],
+    checks: &[Check::SkillFile(check)],
+};
 
 pub static FRONTMATTER_MISSING: Rule = Rule {
     name: "frontmatter-missing",
@@ -70,7 +82,7 @@ pub static UNQUOTED_BRACKET: Rule = Rule {
     help: "quote the value",
 };
 
-pub fn check(subject: &Subject, head: &Head, found: &mut Vec<Finding>) {
+fn check(subject: &Subject, head: &Head, found: &mut Vec<Finding>) {
     let text = &*subject.text;
     let block = match head {
         Head::Missing => return found.push(missing(text)),

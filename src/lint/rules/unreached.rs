@@ -4,8 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 
 use aho_corasick::AhoCorasick;
 
-use super::{Context, Level, Located, Reach, Result, Rule, Skill, files};
+use super::{Check, Context, Group, Level, Located, Reach, Result, Rule, Shipped, Skill, files};
 use crate::pack::{MANIFEST_FILE, Pack, PackPath};
+
+pub(super) static GROUP: Group =
+    Group { rules: &[&UNREACHED_FILE], checks: &[Check::Shipped(check_own), Check::Pack(check_shared)] };
 
 pub static UNREACHED_FILE: Rule = Rule {
     name: "unreached-file",
@@ -17,8 +20,21 @@ pub static UNREACHED_FILE: Rule = Rule {
     help: "mention it in SKILL.md, or remove it",
 };
 
+fn check_own(shipped: &mut Shipped, found: &mut Located) -> Result<()> {
+    let unreached = own_files(shipped.pack, shipped.skill, shipped.reach, &shipped.own)?;
+    if shipped.skill.folder.is_root() {
+        // The rest of a repository is not the skill's to answer for.
+        shipped.own.retain(|path| !unreached.contains(path));
+        return Ok(());
+    }
+    for path in unreached.into_iter().filter(|path| !is_exempt(path)) {
+        found.push((path.clone(), UNREACHED_FILE.on_file("nothing that the skill reaches names this file")));
+    }
+    Ok(())
+}
+
 /// Those of a skill's own files that cannot be reached from its `SKILL.md`.
-pub fn own_files<'a>(
+fn own_files<'a>(
     pack: &'a Pack,
     skill: &'a Skill,
     reach: &'a Reach,
@@ -47,20 +63,14 @@ pub fn own_files<'a>(
     Ok(left)
 }
 
-pub fn report(unreached: BTreeSet<&PackPath>, found: &mut Located) {
-    for path in unreached.into_iter().filter(|path| !is_exempt(path)) {
-        found.push((path.clone(), UNREACHED_FILE.on_file("nothing that the skill reaches names this file")));
-    }
-}
-
 /// Only a pack with a `pack.toml` says that its shared folders are there for its skills.
-pub fn check_shared(context: &Context, found: &mut Located) {
+fn check_shared(context: &Context, found: &mut Located) -> Result<()> {
     let pack = context.pack;
     if !context.is_whole_pack
         || pack.tree.get(MANIFEST_FILE).is_none()
         || pack.skills.iter().any(|skill| skill.folder.is_root())
     {
-        return;
+        return Ok(());
     }
     let reached: HashSet<_> = context.skills.iter().flat_map(|(_, reach)| &reach.shared).collect();
     for (path, _) in pack.manifest.shared.iter().flat_map(|folder| pack.tree.under(folder)) {
@@ -71,6 +81,7 @@ pub fn check_shared(context: &Context, found: &mut Located) {
             ));
         }
     }
+    Ok(())
 }
 
 /// Takes from `left` the files that `sources` name: as an import does, by stem or by folder, or in plain words.

@@ -1,8 +1,11 @@
 //! What Anthropic's skill upload refuses beyond the specification.
 
-use super::{Finding, Level, Located, Rule, Skill};
+use super::{Check, Finding, Group, Level, Located, Result, Rule, Shipped, Skill, Subject};
 use crate::pack::frontmatter::Frontmatter;
-use crate::pack::{Pack, PackPath, SKILL_FILE, upload};
+use crate::pack::{SKILL_FILE, upload};
+
+pub(super) static GROUP: Group =
+    Group { rules: &[&UPLOAD_REJECTED], checks: &[Check::Fields(check_fields), Check::Shipped(check_size)] };
 
 pub static UPLOAD_REJECTED: Rule = Rule {
     name: "upload-rejected",
@@ -13,14 +16,16 @@ pub static UPLOAD_REJECTED: Rule = Rule {
     help: "reword it, or make the skill smaller",
 };
 
-pub fn check_fields(block: &Frontmatter, found: &mut Vec<Finding>) {
+fn check_fields(_: &Subject, _: &Skill, block: &Frontmatter, found: &mut Vec<Finding>) {
     for field in &block.fields {
         let fault = block.text_of(&field.key).and_then(|value| upload::field_fault(&field.key, value));
         found.extend(fault.map(|fault| UPLOAD_REJECTED.at(field.value_span.clone(), fault)));
     }
 }
 
-pub fn check_size(pack: &Pack, skill: &Skill, files: &[&PackPath], found: &mut Located) {
+fn check_size(shipped: &mut Shipped, found: &mut Located) -> Result<()> {
+    let Shipped { pack, skill, reach, .. } = *shipped;
+    let files: Vec<_> = shipped.own.iter().copied().chain(&reach.shared).collect();
     let bytes = files.iter().map(|path| pack.tree.files[*path].size).sum();
     found.extend(
         upload::size_fault(upload::file_count(files.iter().copied()), bytes)
@@ -30,4 +35,5 @@ pub fn check_size(pack: &Pack, skill: &Skill, files: &[&PackPath], found: &mut L
         let finding = UPLOAD_REJECTED.on_file("an upload may hold only one SKILL.md");
         found.push((path.clone(), finding.help("rename it; `skillpack build --format zip` does so in its output")));
     }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::pack::frontmatter::{Field, Frontmatter, Head};
 use crate::pack::repair::{self, Unreadable};
-use crate::pack::text::{self, Edit};
+use crate::pack::text::{self, Edit, Span};
 use crate::pack::yaml::{self, Value};
 
 /// The keys that some client reads in a subagent's frontmatter.
@@ -108,27 +108,32 @@ fn split(text: &str, is_separator: fn(char) -> bool) -> Vec<&str> {
     items.map(str::trim).filter(|item| !item.is_empty()).collect()
 }
 
+/// Subagents' descriptions often run on, unindented, through examples with lines such as `user: ...`. This is all of
+/// such a description, up to the next key that a client knows.
+pub fn run_on_description(text: &str, block: &Frontmatter) -> Option<Span> {
+    let fields = &block.fields[block.fields.iter().position(|field| field.key == "description")?..];
+    let count = 1 + fields[1..].iter().take_while(|next| !AGENT_KEYS.contains(&next.key.as_str())).count();
+    let (start, spans_lines) =
+        (fields[0].value_span.start, |field: &Field| text[field.value_span.clone()].contains('\n'));
+    let is_broken = fields[..count].iter().any(|field| field.value.is_err() && spans_lines(field));
+    let whole = text[start..fields[count - 1].lines.end].trim_end();
+    (is_broken && !whole.starts_with(['"', '\'', '|', '>'])).then(|| start..start + whole.len())
+}
+
 fn repairs(text: &str, block: &Frontmatter) -> Result<Vec<Edit>, Unreadable> {
     if let Some(error) = &block.error {
         return Err(fault(text, error.offset, &format!("the frontmatter cannot be read: {}", error.message)));
     }
-    let (mut edits, mut fields) = (Vec::new(), block.fields.iter().peekable());
-    while let Some(field) = fields.next() {
+    let run_on = run_on_description(text, block);
+    let quoted = |span: Span| Edit::new(span.clone(), yaml::quote(&text[span].replace("\r\n", "\n")));
+    let mut edits = Vec::from_iter(run_on.clone().map(quoted));
+    let is_in_it = |field: &Field| {
+        run_on.as_ref().is_some_and(|span| field.lines.start < span.end && span.start < field.lines.end)
+    };
+    for field in block.fields.iter().filter(|field| !is_in_it(field)) {
         let Err(error) = &field.value else { continue };
-        let raw = &text[field.value_span.clone()];
-        if field.key == "description" && raw.contains('\n') && !raw.starts_with(['"', '\'', '|', '>']) {
-            // Subagents' descriptions often run on, unindented, through examples with lines such as `user: ...`.
-            let mut end = field.lines.end;
-            while let Some(next) = fields.next_if(|next| !AGENT_KEYS.contains(&next.key.as_str())) {
-                end = next.lines.end;
-            }
-            let whole = text[field.value_span.start..end].trim_end();
-            let span = field.value_span.start..field.value_span.start + whole.len();
-            edits.push(Edit::new(span, yaml::quote(&whole.replace("\r\n", "\n"))));
-        } else {
-            let reason = || format!("`{}` is not valid YAML: {}", field.key, error.message);
-            edits.push(repair::mend_field(text, field).ok_or_else(|| fault(text, error.offset, &reason()))?);
-        }
+        let reason = || format!("`{}` is not valid YAML: {}", field.key, error.message);
+        edits.push(repair::mend_field(text, field).ok_or_else(|| fault(text, error.offset, &reason()))?);
     }
     if edits.is_empty() && block.fences.open.start > 0 {
         edits.push(repair::move_preamble(text, &block.fences));

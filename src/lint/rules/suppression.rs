@@ -1,13 +1,12 @@
 //! `skillpack-ignore` comments.
 
-use super::diagnostic::Finding;
-use super::rules::{self, Rule};
-use super::subject::Subject;
-use crate::pack::manifest::Level;
+use super::{Check, Finding, Group, Level, Rule, Subject};
 use crate::pack::name;
 use crate::pack::text::{self, Span};
 
 const MARK: &str = "skillpack-ignore";
+
+pub(super) static GROUP: Group = Group { rules: &[&UNUSED_SUPPRESSION], checks: &[Check::Findings(apply)] };
 
 pub static UNUSED_SUPPRESSION: Rule = Rule {
     name: "unused-suppression",
@@ -25,7 +24,7 @@ struct Suppression<'a> {
 }
 
 /// Drops the findings that a comment covers, and reports the comments that cover none.
-pub fn apply(subject: &Subject, findings: &mut Vec<Finding>) {
+fn apply(subject: &Subject, findings: &mut Vec<Finding>) {
     if !subject.text.contains(MARK) {
         return;
     }
@@ -50,12 +49,12 @@ pub fn apply(subject: &Subject, findings: &mut Vec<Finding>) {
         index > suppressed_to
     });
     for unused in idle {
-        let message = match rules::find(unused.rule) {
+        let message = match super::find(unused.rule) {
             // The rule may apply under another profile.
             Some(rule) if subject.context.profile.level(rule) == Level::Off || rule.needs_profile() => continue,
             Some(rule) => format!("no `{}` finding is here to suppress", rule.name),
             None => {
-                let hint = name::suggestion(unused.rule, rules::ALL.iter().map(|rule| rule.name));
+                let hint = name::suggestion(unused.rule, super::ALL.iter().map(|rule| rule.name));
                 format!("there is no rule `{}`.{hint}", unused.rule)
             }
         };
