@@ -20,6 +20,7 @@ use crate::pack::parts::Parts;
 use crate::pack::reach::Reach;
 use crate::pack::{File, Pack, PackPath, Skill, name};
 use crate::render::Chosen;
+use crate::render::parts::Slot;
 use inspect::Role;
 
 /// The most characters of a finding's detail that a line of text shows.
@@ -49,8 +50,16 @@ type Files<'a> = BTreeMap<&'a PackPath, (Option<&'a Skill>, Role)>;
 
 impl Audit {
     /// Audits the files that these skills ship.
-    pub fn of<'a, 'p: 'a>(pack: &'p Pack, chosen: impl IntoIterator<Item = &'a Chosen<'p>>) -> Result<Self> {
-        Self::of_files(pack, shipped(pack, chosen.into_iter().map(|one| (one.skill, &one.reach))))
+    pub fn of<'a, 'p: 'a>(
+        pack: &'p Pack,
+        chosen: impl IntoIterator<Item = &'a Chosen<'p>>,
+        brought: &'p BTreeMap<PackPath, Slot>,
+    ) -> Result<Self> {
+        let mut files = shipped(pack, chosen.into_iter().map(|one| (one.skill, &one.reach)));
+        for (path, slot) in brought {
+            files.entry(path).or_insert((None, if *slot == Slot::Files { Role::of(path) } else { Role::Prompt }));
+        }
+        Self::of_files(pack, files)
     }
 
     /// Audits every skill, the skills that are installed in the folder, and what its plugins add to them.

@@ -35,7 +35,7 @@ pub fn run(args: &Args, env: &Env) -> Result<Outcome> {
         (Audit::of_pack(pack)?, pack.skills.len())
     } else {
         let chosen = Selection::typed(pack, &words)?.choose(pack)?;
-        (Audit::of(pack, &chosen)?, chosen.len())
+        (Audit::of(pack, &chosen, &Default::default())?, chosen.len())
     };
     let is_blocked = audit.blocking(&args.allow).next().is_some();
     if args.json {

@@ -6,9 +6,11 @@ use anyhow::{Context, Result, bail};
 
 use super::args::{Flags, Incoming, Location};
 use super::{Env, Outcome, watch};
+use crate::pack::parts::Kind;
 use crate::project::install::{Install, install};
 use crate::project::{Scope, Status};
 use crate::render::Layout;
+use crate::render::parts::PartSelection;
 use crate::report;
 use crate::source::Source;
 
@@ -28,6 +30,12 @@ pub struct Args {
     /// Leave out the other skills that the chosen ones name
     #[arg(long)]
     no_deps: bool,
+    /// Also install the pack's `agents` (subagents), `commands` or `rules`; a skill brings the subagents that it names
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    with: Vec<Kind>,
+    /// Leave out, or remove, one of those kinds or one part, such as `agents/reviewer`
+    #[arg(long, value_name = "PART", value_delimiter = ',', value_parser = kind_or_key)]
+    without: Vec<String>,
     /// How to arrange the skills [default: as installed before, or flat]
     #[arg(long, value_enum)]
     layout: Option<Layout>,
@@ -68,7 +76,9 @@ pub fn run(args: &Args, env: &Env, may_be_source: bool) -> Result<Outcome> {
         None => args.location.scope(env, &all)?,
     };
     let linked = (!args.link).then(|| linked.into_iter().collect());
-    let request = Install { targets, linked, source, skills, layout: args.layout, no_deps: args.no_deps };
+    let (with, without) = (args.with.iter().copied().collect(), args.without.iter().cloned().collect());
+    let parts = PartSelection { with, without, ..PartSelection::default() };
+    let request = Install { targets, linked, source, skills, layout: args.layout, no_deps: args.no_deps, parts };
     let options = args.incoming.options(&args.flags)?;
 
     let watcher = request.source.folder_on_disk().filter(|_| args.watch).map(watch::Watcher::start).transpose()?;
@@ -83,6 +93,11 @@ pub fn run(args: &Args, env: &Env, may_be_source: bool) -> Result<Outcome> {
     // Freeing a large pack takes time, and the process is about to end.
     installed.summary.leak();
     Ok(outcome)
+}
+
+fn kind_or_key(typed: &str) -> Result<String, String> {
+    let (kind, name) = typed.split_once('/').unwrap_or((typed, ""));
+    Ok(format!("{}/{name}", kind.parse::<Kind>()?.word()).trim_end_matches('/').to_owned())
 }
 
 fn source(typed: Option<&Path>, skills: &[String], env: &Env, must_be_folder: bool) -> Result<(Source, Vec<String>)> {

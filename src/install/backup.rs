@@ -39,8 +39,8 @@ impl Backup {
         let root = self.open()?;
         let mut to = root.join(path);
         // No agent may load what is in a backup.
-        if root.starts_with(&self.of.real) && path.ends_with(SKILL_FILE) {
-            to.set_extension("md.bak");
+        if root.starts_with(&self.of.real) && (self.of.holds_parts || path.ends_with(SKILL_FILE)) {
+            to.as_mut_os_string().push(".bak");
         }
         // One path can be displaced twice, or be a file at first and a folder later.
         if !to.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {

@@ -15,25 +15,38 @@ pub struct Folder {
     /// The physical root of its project.
     pub project: Option<PathBuf>,
     pub state: State,
+    /// Whether it is for subagents, commands or rules. Each file is then one of its own, at any depth.
+    pub holds_parts: bool,
 }
 
 impl Folder {
     pub fn in_project(project: &Path, skills: &crate::pack::PackPath) -> Result<Self> {
         let (root, shown) = (physical(project)?, skills.on_disk(project));
         let shown = shown.strip_prefix(".").unwrap_or(&shown).to_owned();
-        Ok(Self { real: physical(&shown)?, shown, state: State::in_folder(&root), project: Some(root) })
+        Ok(Self {
+            real: physical(&shown)?,
+            shown,
+            state: State::in_folder(&root),
+            project: Some(root),
+            holds_parts: false,
+        })
     }
 
     /// An agent's folder for the user. Agents do not look beside it, so its state goes there.
     pub fn global(path: PathBuf) -> Result<Self> {
         let state = State::in_folder(&physical(path.parent().unwrap_or(&path))?);
-        Ok(Self { real: physical(&path)?, shown: path, project: None, state })
+        Ok(Self { real: physical(&path)?, shown: path, project: None, state, holds_parts: false })
     }
 
     /// A folder that the user named. Its parent is not ours to leave anything in.
     pub fn named(path: &Path) -> Result<Self> {
         let real = physical(path)?;
-        Ok(Self { shown: path.to_owned(), project: None, state: State::in_folder(&real), real })
+        Ok(Self { shown: path.to_owned(), project: None, state: State::in_folder(&real), real, holds_parts: false })
+    }
+
+    /// What an agent loads as one thing, and so only one pack may own: a skill's folder, or a part's file.
+    pub fn unit_of<'p>(&self, path: &'p crate::pack::PackPath) -> &'p str {
+        if self.holds_parts { path } else { path.top() }
     }
 
     /// What a stored source's path is relative to.

@@ -116,8 +116,8 @@ impl Job {
         let owners: Vec<_> = changes.keys().cloned().collect();
         let mut next = Combined::of(&before, changes, &sources)?;
         // A clash explains every conflict in its folder, so nothing there is planned.
-        let clashes = clashes(&next.after);
-        let is_clear = |path: &PackPath| !clashes.iter().any(|(top, ..)| top == path.top());
+        let clashes = clashes(&next.after, &folder);
+        let is_clear = |path: &PackPath| !clashes.iter().any(|(top, ..)| top == folder.unit_of(path));
         next.wanted.retain(|path, _| is_clear(path));
         let is_open = |path: &PackPath| !sources.contains(path.top()) && !next.carried.contains(path) && is_clear(path);
 
@@ -216,14 +216,14 @@ impl Planned {
     }
 }
 
-fn clashes(receipt: &Receipt) -> Vec<(String, Owner, Owner)> {
+fn clashes(receipt: &Receipt, folder: &Folder) -> Vec<(String, Owner, Owner)> {
     if receipt.records.len() < 2 {
         return Vec::new();
     }
     let mut owners = HashMap::new();
     let mut clashes = BTreeSet::new();
     for (owner, record) in &receipt.records {
-        for top in record.paths().map(PackPath::top) {
+        for top in record.paths().map(|path| folder.unit_of(path)) {
             let first = *owners.entry(folded(top)).or_insert(owner);
             if first != owner {
                 clashes.insert((top.to_owned(), first.clone(), owner.clone()));

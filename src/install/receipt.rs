@@ -11,6 +11,7 @@ use super::receipt_format::RawEntry;
 use super::scan::{Node, Scan};
 use crate::pack::PackPath;
 use crate::pack::hash::Hash;
+use crate::render::parts::{NeededBy, PartSelection};
 use crate::render::{Item, Layout, Selection};
 use crate::source::Origin;
 
@@ -59,6 +60,7 @@ pub struct Provenance {
 pub struct Request {
     pub layout: Layout,
     pub selection: Selection,
+    pub parts: PartSelection,
     pub link: bool,
 }
 
@@ -71,6 +73,8 @@ pub struct Inventory {
     pub files: Files,
     /// Files that were already there, equal to the pack's. They may be the only copy, so they are never just deleted.
     pub preexisting: BTreeSet<PackPath>,
+    /// In a skills folder, the skills that need each part. In a folder for parts, the parts that need each file.
+    pub needed_by: NeededBy,
 }
 
 /// What lets the next run finish an install that was cut short.
@@ -116,6 +120,18 @@ impl Receipt {
         })
     }
 
+    /// The same receipt, with each file under another name.
+    pub(super) fn with_paths(&self, rename: impl Fn(&PackPath) -> PackPath) -> Self {
+        let renamed = |files: &Files| files.iter().map(|(path, entry)| (rename(path), entry.clone())).collect();
+        let mut receipt = self.clone();
+        for Record { inventory, journal, .. } in receipt.records.values_mut() {
+            inventory.files = renamed(&inventory.files);
+            inventory.preexisting = inventory.preexisting.iter().map(&rename).collect();
+            journal.iter_mut().for_each(|journal| journal.pending = renamed(&journal.pending));
+        }
+        receipt
+    }
+
     /// Joins the two sides of a merge conflict. A file that they disagree on may be in either state.
     pub fn union(mut self, other: Self) -> Self {
         for (owner, mut theirs) in other.records {
@@ -159,12 +175,34 @@ impl Record {
 
     /// Forgets skills of the flat layout, where a skill's files are those in the folder of its name.
     pub fn forget_skills(&mut self, is_gone: impl Fn(&str) -> bool) {
-        let Inventory { skills, listed, files, preexisting } = &mut self.inventory;
-        skills.retain(|name, _| !is_gone(name));
-        listed.retain(|name, _| !is_gone(name));
-        files.retain(|path, _| !is_gone(path.top()));
-        preexisting.retain(|path| !is_gone(path.top()));
-        self.journal.iter_mut().for_each(|journal| journal.pending.retain(|path, _| !is_gone(path.top())));
+        self.inventory.skills.retain(|name, _| !is_gone(name));
+        self.inventory.listed.retain(|name, _| !is_gone(name));
+        self.forget_files(|path| is_gone(path.top()));
+    }
+
+    /// In a skills folder: forgets that these skills need any part, and returns the parts that no other needs.
+    pub fn forget_needers(&mut self, gone: &BTreeSet<String>) -> BTreeSet<String> {
+        let needed_by = &mut self.inventory.needed_by;
+        let unneeded = needed_by.iter().filter(|(_, skills)| !skills.is_empty() && skills.is_subset(gone));
+        let unneeded: BTreeSet<_> = unneeded.map(|(key, _)| key.clone()).collect();
+        needed_by.retain(|key, _| !unneeded.contains(key));
+        needed_by.values_mut().for_each(|skills| skills.retain(|skill| !gone.contains(skill)));
+        unneeded
+    }
+
+    /// In a folder for parts: forgets some parts, and the files that no other needs.
+    pub fn forget_parts(&mut self, is_gone: impl Fn(&String) -> bool) {
+        let mut needed_by = std::mem::take(&mut self.inventory.needed_by);
+        needed_by.values_mut().for_each(|keys| keys.retain(|key| !is_gone(key)));
+        needed_by.retain(|_, keys| !keys.is_empty());
+        self.forget_files(|path| !needed_by.contains_key(path.as_str()));
+        self.inventory.needed_by = needed_by;
+    }
+
+    fn forget_files(&mut self, is_gone: impl Fn(&PackPath) -> bool) {
+        self.inventory.files.retain(|path, _| !is_gone(path));
+        self.inventory.preexisting.retain(|path| !is_gone(path));
+        self.journal.iter_mut().for_each(|journal| journal.pending.retain(|path, _| !is_gone(path)));
         self.journal.take_if(|journal| journal.pending.is_empty());
     }
 
@@ -187,7 +225,8 @@ impl Record {
 impl Request {
     /// Targets that share a folder get everything that any of them asks for.
     pub fn union(self, other: &Self) -> Self {
-        Self { selection: self.selection.union(&other.selection), link: self.link || other.link, ..self }
+        let (selection, parts) = (self.selection.union(&other.selection), self.parts.union(&other.parts));
+        Self { selection, parts, link: self.link || other.link, ..self }
     }
 }
 

@@ -12,6 +12,7 @@ use super::stored::{self, Stored};
 use super::{Owner, PackId, Receipt, Record};
 use crate::pack::hash::Hash;
 use crate::pack::{PackPath, RECEIPT_FILE, tree};
+use crate::render::parts::{NeededBy, PartSelection};
 use crate::render::{Layout, Selection};
 use crate::source::Origin;
 
@@ -49,6 +50,10 @@ struct RawRecord<'a> {
     no_deps: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     aliases: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "PartSelection::is_empty")]
+    parts: PartSelection,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    needed_by: NeededBy,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     patches: Option<Hash>,
     skills: Cow<'a, BTreeMap<String, SkillRecord>>,
@@ -150,6 +155,8 @@ impl<'a> RawRecord<'a> {
             without,
             no_deps,
             aliases,
+            parts: request.parts.clone(),
+            needed_by: inventory.needed_by.clone(),
             patches: provenance.patches,
             skills: Cow::Borrowed(&inventory.skills),
             listed: Cow::Borrowed(&inventory.listed),
@@ -162,7 +169,8 @@ impl<'a> RawRecord<'a> {
 
     fn needs_version_2(&self) -> bool {
         let has_new_source = self.kind.is_some() || self.folder.is_some();
-        has_new_source || self.patches.is_some() || !self.no_deps.is_empty() || !self.aliases.is_empty()
+        let has_parts = !self.parts.is_empty() || !self.needed_by.is_empty();
+        has_new_source || has_parts || self.patches.is_some() || !self.no_deps.is_empty() || !self.aliases.is_empty()
     }
 
     fn read(self, key: &str) -> Result<(Owner, Record), String> {
@@ -179,7 +187,8 @@ impl<'a> RawRecord<'a> {
             )
         };
         let Self { only, without, no_deps, aliases, commit, targets, layout, link, locked, patches, .. } = self;
-        let request = Request { layout, selection: Selection { only, without, no_deps, aliases }, link };
+        let request =
+            Request { layout, selection: Selection { only, without, no_deps, aliases }, parts: self.parts, link };
         let is_unfinished = self.unfinished || !self.pending.is_empty();
         let record = Record {
             provenance: Provenance { origin, commit, targets, request, locked, patches },
@@ -188,6 +197,7 @@ impl<'a> RawRecord<'a> {
                 listed: self.listed.into_owned(),
                 files: self.files.into_owned(),
                 preexisting: self.found.into_owned(),
+                needed_by: self.needed_by,
             },
             journal: is_unfinished.then(|| Journal { pending: self.pending.into_owned() }),
         };

@@ -23,6 +23,8 @@ const SWAPPED: &str = "swapped";
 const REMOVED: &str = "removed";
 /// The part of `.skillpack/` that holds a project's stages.
 pub const PART: &str = "swap";
+/// In a stage inside a folder of parts, each file's name ends in this, so that no agent loads it.
+const MASK: &str = ".staged";
 
 pub struct Stage<'a> {
     planned: &'a Planned,
@@ -33,13 +35,14 @@ pub struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     pub fn fill(planned: &'a Planned) -> Result<Self> {
+        let root = create_root(&planned.folder)?;
         let mut units: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for (path, _) in planned.plan.iter().filter(|(_, action)| action.needs_content()) {
-            let is_new = planned.disk.get(path.top()) != Some(&Node::Folder);
+            let is_new = planned.disk.get(path.top()) != Some(&Node::Folder) && !is_masked(&planned.folder, &root);
             units.entry(if is_new { path.top() } else { path }).or_default().push(path);
         }
         let units = units.into_iter().map(|(unit, paths)| (PackPath::root().child(unit), paths)).collect();
-        let stage = Self { planned, root: create_root(&planned.folder)?, units };
+        let stage = Self { planned, root, units };
         let new = stage.root.join(NEW);
         disk::create_folder(&new)?;
         stage.units.par_iter().try_for_each(|(_, paths)| stage.write(paths, &new))?;
@@ -49,10 +52,13 @@ impl<'a> Stage<'a> {
     /// Takes a file or a whole folder out of the skills folder in one step.
     pub fn take_out(&self, path: &PackPath) -> Result<()> {
         let (from, removed) = (path.on_disk(&self.planned.folder.real), self.root.join(REMOVED));
+        if is_masked(&self.planned.folder, &self.root) && from.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            anyhow::bail!("{} is a folder, where a file was expected", from.display());
+        }
         disk::create_folder(&path.parent().on_disk(&removed))?;
         // Moving a folder changes it, so a read-only one could not be moved.
         disk::unlock_folder(&from);
-        match disk::rename(&from, &path.on_disk(&removed)) {
+        match disk::rename(&from, &self.staged(path, &removed)) {
             Err(_) if from.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) => Ok(()),
             result => Ok(result?),
         }
@@ -65,7 +71,7 @@ impl<'a> Stage<'a> {
             if unit.contains('/') {
                 disk::create_folder(&unit.parent().on_disk(real))?;
             }
-            let (from, to) = (unit.on_disk(&swapped), unit.on_disk(real));
+            let (from, to) = (self.staged(unit, &swapped), unit.on_disk(real));
             // Each step fails cleanly if the user has just created or deleted `to`, and the other is then right.
             while !disk::rename_if_free(&from, &to)? {
                 match disk::exchange(&from, &to) {
@@ -81,7 +87,11 @@ impl<'a> Stage<'a> {
 
     /// Deletes what was displaced if `receipt` says that skillpack wrote it, and backs up the rest.
     pub fn finish(self, receipt: &Receipt, backup: &mut Backup) -> Result<()> {
-        clear(&self.root, receipt, backup)
+        clear(&self.planned.folder, &self.root, receipt, backup)
+    }
+
+    fn staged(&self, path: &PackPath, part: &Path) -> PathBuf {
+        if is_masked(&self.planned.folder, &self.root) { masked(path).on_disk(part) } else { path.on_disk(part) }
     }
 
     fn write(&self, paths: &[&PackPath], root: &Path) -> Result<()> {
@@ -91,8 +101,10 @@ impl<'a> Stage<'a> {
                 disk::create_folder(&root.join(folder))?;
             }
             match self.planned.content(path) {
-                Item::File { file, .. } => _ = disk::create_file(&path.on_disk(root), &file.read()?, file.executable)?,
-                Item::Link { target } => disk::create_link(&path.on_disk(root), Path::new(target))?,
+                Item::File { file, .. } => {
+                    _ = disk::create_file(&self.staged(path, root), &file.read()?, file.executable)?
+                }
+                Item::Link { target } => disk::create_link(&self.staged(path, root), Path::new(target))?,
             }
         }
         Ok(())
@@ -109,10 +121,20 @@ impl Drop for Stage<'_> {
 /// Clears what a killed run left, with the same care as that run would have taken.
 pub fn recover(folder: &Folder, receipt: &Receipt, backup: &mut Backup) -> Result<()> {
     let is_real = |root: &PathBuf| root.is_dir() && root.canonicalize().is_ok_and(|real| real == *root);
-    roots(folder).filter(is_real).try_for_each(|root| clear(&root, receipt, backup))
+    roots(folder).filter(is_real).try_for_each(|root| clear(folder, &root, receipt, backup))
 }
 
-fn clear(root: &Path, receipt: &Receipt, backup: &mut Backup) -> Result<()> {
+fn is_masked(folder: &Folder, root: &Path) -> bool {
+    folder.holds_parts && root.starts_with(&folder.real)
+}
+
+fn masked(path: &PackPath) -> PackPath {
+    path.parent().child(&format!("{}{MASK}", path.file_name()))
+}
+
+fn clear(folder: &Folder, root: &Path, receipt: &Receipt, backup: &mut Backup) -> Result<()> {
+    let renamed = is_masked(folder, root).then(|| receipt.with_paths(masked));
+    let receipt = renamed.as_ref().unwrap_or(receipt);
     for part in [REMOVED, SWAPPED] {
         displaced::sort_out(&root.join(part), receipt, backup)?;
     }

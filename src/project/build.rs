@@ -1,6 +1,6 @@
 //! Compiling a pack for publishing. The output folder is kept like a skills folder: by a receipt, with nothing lost.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -10,8 +10,10 @@ use super::resolve::{Chooser, Rules};
 use super::summary::some_of;
 use super::transaction::Reach;
 use super::{Env, Options, Scope, Summary, Transaction, deploy};
+use crate::install::receipt::SkillRecord;
 use crate::install::{Change, Folder, Owner, Record};
 use crate::pack::{Pack, SKILL_FILE};
+use crate::render::parts::{Brought, Site, build_plugin, tailor};
 use crate::render::{self, Layout, RenderedFiles, Selection, Targets, publish};
 use crate::source::Source;
 
@@ -47,45 +49,56 @@ pub fn build(env: &Env, all: &Targets, build: &Build, options: &Options) -> Resu
     };
     let opened = env.open(&source, None)?;
     let pack = &opened.pack;
-    let choice = Chooser::new(pack, Rules::Current, BTreeSet::new()).choose(&Selection::typed(pack, &words)?)?;
-    let readers = all.for_build(match build.format {
-        Format::Dir => "dir",
-        Format::Zip => "zip",
-        Format::Plugin => "plugin",
-    });
-    let is_zip = build.format == Format::Zip;
-    let render_options =
-        render::Options { layout: build.layout, targets: &readers, hide_payload_skills: is_zip, use_home: false };
-    let files = render::render(pack, &choice.chosen, &render_options)?;
-    let mut files = match build.format {
-        Format::Dir => files,
-        Format::Zip => publish::zips(files)?,
-        Format::Plugin => publish::plugin(pack, files)?,
-    };
-    for (name, skill) in
-        choice.skills.iter().filter(|(_, skill)| is_zip && build.layout == Layout::Flat && !skill.needs.is_empty())
-    {
-        files
-            .notes
-            .push(format!("`{name}` links to other skills; upload these too: {}", some_of(&skill.needs, usize::MAX)));
-    }
+    let (files, skills) = compile(pack, all, build, &Selection::typed(pack, &words)?)?;
 
     let (scope, folder) = (Scope::folder(build.out)?, Folder::named(build.out)?);
     refuse_own_source(pack, &files, &folder)?;
     let mut transaction = Transaction::open(env, all, &scope, Reach::All, options)?;
     let mut destination = Destination::open(
-        Located { folder, rows: Vec::new(), named: Vec::new(), is_needed: true },
+        Located { folder, slot: None, rows: Vec::new(), named: Vec::new(), is_needed: true },
         &scope,
         env,
         false,
     )?;
     deploy::protect_sources(&mut destination.job, pack, &Default::default(), &mut transaction.summary.messages)?;
-    let mut record = Record::default();
-    (record.provenance.request.layout, record.inventory.skills) = (build.layout, choice.skills.clone());
+    let (mut record, count) = (Record::default(), skills.count);
+    (record.provenance.request.layout, record.inventory.skills) = (build.layout, skills.records);
     destination.job.put(Owner::Build, Change { record: Some(record), items: files.items, ..Change::default() });
     transaction.destinations = vec![destination];
     transaction.summary.messages.add(files.warnings, files.notes);
-    Ok(Built { summary: transaction.commit()?, pack: pack.name().to_owned(), skills: choice.chosen.len() })
+    Ok(Built { summary: transaction.commit()?, pack: pack.name().to_owned(), skills: count })
+}
+
+struct Skills {
+    count: usize,
+    /// Empty for a marketplace whose plugins have skills of one name, since a record goes by name.
+    records: BTreeMap<String, SkillRecord>,
+}
+
+fn compile(pack: &Pack, all: &Targets, build: &Build, selection: &Selection) -> Result<(RenderedFiles, Skills)> {
+    let choice = Chooser::new(pack, Rules::Current, BTreeSet::new()).choose(selection);
+    let (is_zip, layout) = (build.format == Format::Zip, build.layout);
+    if build.format == Format::Plugin {
+        let built = build_plugin(pack, selection, layout, &all.for_build("plugin"))?;
+        let records = choice.map(|choice| choice.skills.clone()).unwrap_or_default();
+        return Ok((built.files, Skills { count: built.skills, records }));
+    }
+    render::select::require_skills(pack)?;
+    let (choice, readers) = (choice?, all.for_build(if is_zip { "zip" } else { "dir" }));
+    let options = render::Options { layout, targets: &readers, hide_payload_skills: is_zip, use_home: false };
+    let mut files = render::render(pack, &choice.chosen, &options)?;
+    if is_zip {
+        tailor(&mut files, &readers, &Site::default(), &Brought::default())?;
+        files = publish::zips(files)?;
+    }
+    for (name, skill) in
+        choice.skills.iter().filter(|(_, skill)| is_zip && layout == Layout::Flat && !skill.needs.is_empty())
+    {
+        files
+            .notes
+            .push(format!("`{name}` links to other skills; upload these too: {}", some_of(&skill.needs, usize::MAX)));
+    }
+    Ok((files, Skills { count: choice.chosen.len(), records: choice.skills.clone() }))
 }
 
 /// The nearest `pack.toml` marks a pack. So does a skill, a `skills` folder of them, or a plugin in this very folder.

@@ -62,9 +62,10 @@ impl Transaction<'_> {
     /// Compares the pack as it was just deployed with its `old` entry in the lock.
     pub(super) fn describe_change(&mut self, deployment: &Deployment, old: &LockEntry, with_diff: bool) -> PackChange {
         let (id, new) = (deployment.id, &self.desired.lock.packs[deployment.id]);
-        let names: BTreeSet<_> = old.skills.keys().chain(new.skills.keys()).collect();
+        let (before, after) = (old.skills_and_parts(), new.skills_and_parts());
+        let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let skills = names.into_iter().filter_map(|name| {
-            let change = match (old.skills.get(name), new.skills.get(name)) {
+            let change = match (before.get(name), after.get(name)) {
                 (old, new) if old == new => return None,
                 (None, _) => "added",
                 (_, None) => "removed",
@@ -74,7 +75,7 @@ impl Transaction<'_> {
         });
         let skills: Vec<_> = skills.collect();
         let (mut scripts, mut diffs) = (BTreeMap::new(), BTreeMap::new());
-        for at in self.locked_destinations(id).into_iter().filter(|_| !skills.is_empty()) {
+        for at in self.locked_with_parts(id).filter(|_| !skills.is_empty()) {
             self.compare_files(id, at, &skills, &mut scripts, with_diff.then_some(&mut diffs));
         }
         let newer_tag = deployment.resolved.source.newer_tag();
@@ -108,7 +109,8 @@ impl Transaction<'_> {
             .record(id)
             .filter(|record| entry.is_none_or(|entry| entry.pin.commit == record.provenance.commit));
         record.cloned().or_else(|| {
-            let (entry, (readers, request)) = (entry?, destination.request(id, &self.desired)?);
+            let (entry, (readers, mut request)) = (entry?, destination.request(id, &self.desired)?);
+            request.parts.pinned = entry.parts();
             let origin = entry
                 .pin
                 .origin
@@ -153,6 +155,7 @@ impl Transaction<'_> {
         // Where the old files cannot be had, every file of a changed skill counts as new.
         let is_known_same = |path: &PackPath| {
             old.is_empty()
+                && self.destinations[at].slot.is_none()
                 && deployed.record.iter().any(|record| {
                     record.inventory.skills.len() == 1
                         || record.provenance.request.layout == crate::render::Layout::Flat

@@ -9,7 +9,7 @@ use super::originals::Originals;
 use super::patches::Patches;
 use super::summary::some_of;
 use super::transaction::Reach;
-use super::{Env, LOCK_FILE, Messages, Options, Scope, Transaction};
+use super::{Env, LOCK_FILE, Messages, Options, Scope, Transaction, parts};
 use crate::install::drift::{self, Drift};
 use crate::install::{Folder, PackId, Record};
 use crate::pack::PackPath;
@@ -106,6 +106,10 @@ impl Transaction<'_> {
             return Some("the lock has another layout".to_owned());
         }
         let is_shared = destination.other_user(id, &self.scope).is_some();
+        let in_parts = parts::difference(destination.slot, &installed.parts, &wanted.parts).filter(|_| !is_shared);
+        if in_parts.is_some() || destination.slot.is_some() {
+            return in_parts;
+        }
         let lacking = entry.skills.keys().filter(|name| wanted.selection.asks_for(name) && !skills.contains_key(*name));
         let differing = skills.iter().filter(|(name, skill)| match entry.skills.get(*name) {
             Some(digest) if !wanted.selection.without.contains(*name) => *digest != skill.digest,
@@ -121,11 +125,19 @@ impl Transaction<'_> {
 
     pub(super) fn against_lock(&self, destination: &Destination) -> Result<Vec<Difference>> {
         let mut found = Vec::new();
+        for id in self.desired.packs() {
+            for path in self.missing_part_folders(destination, &id) {
+                let detail = Some(format!("{id}: it has parts that belong here, and no receipt"));
+                found.push(Difference { kind: "not-installed", path, pack: id.to_string(), detail });
+            }
+        }
         let mut add = |kind, pack: &dyn ToString, detail: String| {
             let (path, pack) = (destination.job.folder.shown.display().to_string(), pack.to_string());
             found.push(Difference { kind, path, detail: Some(format!("{pack}: {detail}")), pack });
         };
-        for id in self.desired.lock.packs.keys().filter(|id| destination.record(id).is_none()) {
+        for id in
+            self.desired.lock.packs.keys().filter(|id| destination.slot.is_none() && destination.record(id).is_none())
+        {
             if destination.rows.iter().any(|row| self.desired.locked(id, &row.name).is_some()) {
                 add("not-installed", id, format!("it is in {LOCK_FILE}, and has no receipt here"));
             }
@@ -154,7 +166,9 @@ impl Transaction<'_> {
     fn against_receipt(&self, destination: &Destination, with_diff: bool, checked: &mut Checked) -> Result<()> {
         let folder = &destination.job.folder;
         for (owner, record) in &destination.job.before.records {
-            let drifted = drift::files(&folder.real, record)?;
+            let mut drifted = drift::files(&folder.real, record)?;
+            // A file beside a command is another command, and no change to that one.
+            drifted.retain(|(_, drift)| !folder.holds_parts || *drift != Drift::Added);
             checked.files += record.inventory.files.len();
             if let Some(id) = owner.pack().filter(|_| with_diff) {
                 let mut originals = Originals::new(self, folder, id, record).offline();

@@ -35,7 +35,8 @@ impl Transaction<'_> {
                 destination.require_consent(&self.scope)?;
             }
             let titles = destination.named.iter().map(|target| target.title.clone()).collect();
-            let mut folder = FolderSummary { planned, backup: None, unmerged: BTreeMap::new(), titles };
+            let mut folder =
+                FolderSummary { planned, slot: destination.slot, backup: None, unmerged: BTreeMap::new(), titles };
             if self.options.merge {
                 self.merge_edits(&mut folder)?;
             }
@@ -166,7 +167,8 @@ impl Transaction<'_> {
 }
 
 /// The folder's index comes from the targets that it is installed for, or was.
-fn generate_index(Destination { job, rows, named, .. }: &mut Destination) -> Result<()> {
+fn generate_index(destination: &mut Destination) -> Result<()> {
+    let Destination { job, rows, named, slot: None, .. } = destination else { return Ok(()) };
     let records = || job.before.records.values().chain(job.next_records().map(|(_, record)| record));
     let readers = rows.iter().filter(|row| records().any(|record| record.provenance.targets.contains(&row.name)));
     let generator = Generator::new(&readers.chain(&*named).copied().collect::<Vec<_>>(), Per::Folder)?;

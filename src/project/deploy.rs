@@ -7,30 +7,32 @@ use anyhow::{Result, bail};
 use super::patches::Patches;
 use super::resolve::{Choice, Chooser, Resolved, Rules};
 use super::scope::Kind;
-use super::{Messages, Transaction, advice};
+use super::{Messages, Transaction, advice, parts};
 use crate::install::receipt::{Inventory, Provenance, Request};
-use crate::install::{Change, Items, Job, Owner, PackId, Record};
+use crate::install::{Change, Folder, Items, Job, Owner, PackId, Record};
+use crate::pack::hash::Hash;
 use crate::pack::{Pack, PackPath};
 use crate::render::link::{self, LinkRoots};
+use crate::render::parts::{Brought, tailor};
 use crate::render::target::Per;
 use crate::render::template::Generator;
-use crate::render::{self, Layout, RenderedFiles, Selection, Target};
+use crate::render::{self, Item, Layout, RenderedFiles, Selection, Target};
 
 pub struct Deployment<'a, 'pack> {
     pub id: &'a PackId,
     pub resolved: &'a Resolved,
     pub chooser: &'a Chooser<'pack>,
     pub patches: &'a Patches,
-    /// Skills that stay as they are installed, or stay out, although the source has them otherwise.
+    /// Skills and parts that stay as they are installed, or stay out, although the source has them otherwise.
     pub held: &'a BTreeSet<String>,
 }
 
-impl Transaction<'_> {
+impl<'a> Transaction<'a> {
     /// Gives each of these destinations what the desired state asks of the pack there. On an error, none gets anything.
     pub fn deploy(&mut self, deployment: &Deployment, destinations: &[usize]) -> Result<()> {
         let mut changes = Vec::new();
         for &at in destinations {
-            changes.extend(self.change_for(deployment, at)?.map(|change| (at, change)));
+            changes.extend(self.changes_for(deployment, at)?);
         }
         for (at, change) in changes {
             self.destinations[at].job.put(Owner::Pack(deployment.id.clone()), change);
@@ -38,45 +40,101 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// The destinations that the lock wants this pack in.
+    /// The skills folders that the lock wants this pack in.
     pub fn locked_destinations(&self, id: &PackId) -> Vec<usize> {
         let is_locked =
             |&at: &usize| self.destinations[at].rows.iter().any(|row| self.desired.locked(id, &row.name).is_some());
-        (0..self.destinations.len()).filter(is_locked).collect()
+        (0..self.destinations.len()).filter(|&at| self.destinations[at].slot.is_none()).filter(is_locked).collect()
     }
 
-    fn change_for(&mut self, deployment: &Deployment, at: usize) -> Result<Option<Change>> {
-        let Deployment { id, resolved, chooser, patches, held } = *deployment;
-        let (destination, pack) = (&self.destinations[at], chooser.pack);
+    /// The targets that are to have the pack in this destination, and what its record is to say of them.
+    pub(super) fn provenance(
+        &self,
+        deployment: &Deployment,
+        at: usize,
+    ) -> Result<Option<(Vec<&'a Target>, Provenance)>> {
+        let (&Deployment { id, resolved, .. }, destination) = (deployment, &self.destinations[at]);
         let Some((readers, mut request)) = destination.request(id, &self.desired) else { return Ok(None) };
         let mut targets: BTreeSet<_> = readers.iter().map(|target| target.name.clone()).collect();
         let mut locked = self.scope.kind == Kind::Project && !request.link;
         if let Some(theirs) = destination.record(id).filter(|_| destination.other_user(id, &self.scope).is_some()) {
             request.selection = request.selection.union(&theirs.provenance.request.selection);
+            request.parts = theirs.provenance.request.parts.clone().union(&request.parts);
             targets.extend(theirs.provenance.targets.iter().cloned());
             locked = theirs.provenance.locked;
         }
+        let origin = Some(resolved.origin_from(destination.job.folder.base(), &self.scope.root)?);
+        let commit = resolved.pin.commit.clone();
+        Ok(Some((readers, Provenance { origin, commit, targets, locked, patches: None, request })))
+    }
 
-        let choice = chooser.choose(&request.selection)?;
-        let mut files = render_for(pack, &choice, &request, &readers)?;
-        let folder = &destination.job.folder;
+    /// Calls `link` with what link mode needs to know, if the request is for links and the pack is in a folder.
+    pub(super) fn when_linked(&self, pack: &Pack, request: &Request, folder: &Folder, link: impl FnOnce(&LinkRoots)) {
         if let Some(source) = pack.tree.root.as_deref().filter(|_| request.link) {
             let home = self.env.home().and_then(|home| home.canonicalize().ok());
-            let roots =
-                LinkRoots { source, skills: &folder.real, project: folder.project.as_deref(), home: home.as_deref() };
-            link::link(&mut files, pack, &choice.chosen, &readers, &roots);
+            link(&LinkRoots {
+                source,
+                skills: &folder.real,
+                project: folder.project.as_deref(),
+                home: home.as_deref(),
+            });
         }
-        let provenance = Provenance {
-            origin: Some(resolved.origin_from(folder.base(), &self.scope.root)?),
-            commit: resolved.pin.commit.clone(),
-            targets,
-            locked,
-            patches: None,
-            request,
+    }
+
+    /// What a request gives in any of the scope's folders, with no links and no patches.
+    pub(super) fn render_for(
+        &self,
+        folder: &Folder,
+        chooser: &Chooser,
+        request: &Request,
+        readers: &[&Target],
+    ) -> Result<Items> {
+        let (pack, choice) = (chooser.pack, chooser.choose(&request.selection)?);
+        let brought = parts::pinned(pack, &choice, request)?;
+        Ok(match self.destinations.iter().find(|one| one.job.folder.real == folder.real).and_then(|one| one.slot) {
+            Some(slot) => self.render_parts(pack, &brought, slot, readers)?.0.items,
+            None => self.render_skills(pack, &choice, &brought, request, readers)?.0.items,
+        })
+    }
+
+    /// Also returns the files that were fitted to these readers, as they were before that.
+    fn render_skills(
+        &self,
+        pack: &Pack,
+        choice: &Choice,
+        brought: &Brought,
+        request: &Request,
+        readers: &[&Target],
+    ) -> Result<(RenderedFiles, Items)> {
+        let (layout, use_home) = (request.layout, !request.link);
+        let options = render::Options { layout, targets: readers, hide_payload_skills: false, use_home };
+        let mut files = if choice.chosen.is_empty() {
+            RenderedFiles::default()
+        } else {
+            render::render(pack, &choice.chosen, &options)?
         };
-        let earlier = destination.record(id);
+        let site = readers.first().map(|reader| self.scope.site(reader, self.env)).unwrap_or_default();
+        let plain = tailor(&mut files, readers, &site, brought)?;
+        Ok((files, plain.into_iter().collect()))
+    }
+
+    /// The changes to one skills folder, and to the folders for its targets' parts.
+    fn changes_for(&mut self, deployment: &Deployment, at: usize) -> Result<Vec<(usize, Change)>> {
+        let Deployment { id, chooser, patches, held, .. } = *deployment;
+        let Some((readers, provenance)) = self.provenance(deployment, at)? else { return Ok(Vec::new()) };
+        let (request, pack) = (&provenance.request, chooser.pack);
+        let choice = chooser.choose(&request.selection)?;
+        let brought = parts::pinned(pack, &choice, request)?;
+        let mut changes = self.part_changes(deployment, at, request, &brought)?;
+
+        let destination = &self.destinations[at];
+        let (earlier, folder) = (destination.record(id), &destination.job.folder);
+        let (mut files, plain) = self.render_skills(pack, &choice, &brought, request, &readers)?;
+        files.items.extend(plain.into_iter().filter(|(path, item)| is_edited_as_plain(folder, earlier, path, item)));
+        self.when_linked(pack, request, folder, |roots| link::link(&mut files, pack, &choice.chosen, &readers, roots));
         advice::on_choice(&choice, earlier, &files, &readers, &mut self.summary.messages);
-        let mut inventory = Inventory { skills: choice.skills.clone(), ..Inventory::default() };
+        let mut inventory =
+            Inventory { skills: choice.skills.clone(), needed_by: brought.needed_by, ..Inventory::default() };
         if let Some(home) = &files.home {
             let others = inventory.skills.iter_mut().filter(|(name, _)| *name != home);
             others.for_each(|(_, skill)| _ = skill.needs.insert(home.clone()));
@@ -105,18 +163,19 @@ impl Transaction<'_> {
         }
         protect_sources(&mut self.destinations[at].job, pack, &files.listed, &mut self.summary.messages)?;
         self.summary.messages.add(files.warnings, files.notes);
-        Ok(Some(Change { record: Some(record), items: files.items, accounted_for, no_longer_brought }))
+        changes.push((at, Change { record: Some(record), items: files.items, accounted_for, no_longer_brought }));
+        Ok(changes)
     }
 }
 
-pub fn render_for(pack: &Pack, choice: &Choice, request: &Request, readers: &[&Target]) -> Result<RenderedFiles> {
-    let options = render::Options {
-        layout: request.layout,
-        targets: readers,
-        hide_payload_skills: false,
-        use_home: !request.link,
-    };
-    render::render(pack, &choice.chosen, &options)
+/// Whether a file was installed with its text not fitted to the agent, and has been edited since. Fitting it now would
+/// make a conflict, where the pack has not changed.
+fn is_edited_as_plain(folder: &Folder, earlier: Option<&Record>, path: &PackPath, plain: &Item) -> bool {
+    let recorded = earlier.and_then(|record| record.inventory.files.get(path)?.hash());
+    recorded.is_some_and(|hash| {
+        plain.file().is_some_and(|file| file.hash().is_ok_and(|plain| plain == hash))
+            && std::fs::read(path.on_disk(&folder.real)).is_ok_and(|bytes| Hash::of_content(&bytes) != hash)
+    })
 }
 
 /// Gives the held skills their earlier records and files.

@@ -9,11 +9,12 @@ use super::claims::Claims;
 use super::desired::Desired;
 use super::lock::{LOCK_FILE, Lock};
 use super::scope::Kind;
-use super::{Env, Scope};
+use super::{Env, Scope, part_folders};
 use crate::install::receipt::Request;
 use crate::install::stored::{Sides, Stored};
 use crate::install::{Folder, Job, PackId, Receipt, Record};
 use crate::pack::RECEIPT_FILE;
+use crate::render::parts::Slot;
 use crate::render::{Target, Targets};
 
 /// Folders whose files a version control system runs.
@@ -21,7 +22,9 @@ const REPOSITORY_FOLDERS: &[&str] = &[".git", ".hg", ".svn", ".jj"];
 
 pub struct Destination<'a> {
     pub job: Job,
-    /// Every target whose skills folder this is.
+    /// What it holds, if that is not skills.
+    pub slot: Option<Slot>,
+    /// Every target whose folder this is.
     pub rows: Vec<&'a Target>,
     /// The rows that the command is for.
     pub named: Vec<&'a Target>,
@@ -33,6 +36,7 @@ pub struct Destination<'a> {
 /// A folder that is still to be opened.
 pub struct Located<'a> {
     pub folder: Folder,
+    pub slot: Option<Slot>,
     pub rows: Vec<&'a Target>,
     pub named: Vec<&'a Target>,
     /// Whether the command cannot go on without it.
@@ -61,7 +65,7 @@ pub fn locate<'a>(
         };
         let at = *index.entry(folder.real.clone()).or_insert(found.len());
         if at == found.len() {
-            found.push(Located { folder, rows: Vec::new(), named: Vec::new(), is_needed });
+            found.push(Located { folder, slot: None, rows: Vec::new(), named: Vec::new(), is_needed });
         } else if is_needed && !found[at].is_needed {
             (found[at].folder, found[at].is_needed) = (folder, true);
         }
@@ -72,6 +76,10 @@ pub fn locate<'a>(
     }
     found.retain(|one| one.is_needed || has_receipt(&one.folder));
     found.iter_mut().for_each(|one| one.rows.sort_by_key(|target| &target.name));
+    for mut one in part_folders::in_use(scope, env, all) {
+        one.is_needed = one.rows.iter().any(|row| named.iter().any(|target| target.name == row.name));
+        found.push(one);
+    }
     Ok(found)
 }
 
@@ -98,7 +106,7 @@ pub fn has_receipt(folder: &Folder) -> bool {
 
 impl<'a> Destination<'a> {
     pub fn open(located: Located<'a>, scope: &Scope, env: &Env, resolves_conflicts: bool) -> Result<Self> {
-        let Located { folder, rows, named, .. } = located;
+        let Located { folder, slot, rows, named, .. } = located;
         let path = folder.real.join(RECEIPT_FILE);
         let receipt = match resolves_conflicts {
             false => Receipt::read(&path)?,
@@ -111,6 +119,7 @@ impl<'a> Destination<'a> {
             claims: Claims::load(&folder.real, &scope.root, env),
             is_outside: scope.is_global() || !folder.real.starts_with(&scope.root),
             job: Job::new(folder, receipt.unwrap_or_default()),
+            slot,
             rows,
             named,
         })
@@ -164,7 +173,7 @@ impl<'a> Destination<'a> {
     }
 }
 
-fn refuse_repository(folder: &Folder) -> Result<()> {
+pub fn refuse_repository(folder: &Folder) -> Result<()> {
     let Some(project) = &folder.project else { return Ok(()) };
     let is_repository = |path: &Path| {
         path.file_name().is_some_and(|name| REPOSITORY_FOLDERS.iter().any(|known| name.eq_ignore_ascii_case(known)))

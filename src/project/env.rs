@@ -8,6 +8,7 @@ use etcetera::BaseStrategy;
 
 use crate::install::ProjectMutex;
 use crate::pack::MANIFEST_FILE;
+use crate::render::target::Override;
 use crate::render::{Target, Targets};
 use crate::source::{Access, Opened, Source};
 
@@ -50,8 +51,12 @@ impl Env {
         let Some(global) = &target.global else {
             bail!("the target `{}` has no folder for --global; name a folder instead", target.name);
         };
-        let moved = target.env.iter().find_map(|row| Some(row.path.on_disk(&variable(&row.name)?)));
-        self.expand_home(&moved.unwrap_or_else(|| global.into()))
+        self.moved_folder(global, &target.env)
+    }
+
+    pub(super) fn moved_folder(&self, usual: &str, overrides: &[Override]) -> Result<PathBuf> {
+        let moved = overrides.iter().find_map(|row| Some(row.path.on_disk(&variable(&row.name)?)));
+        self.expand_home(&moved.unwrap_or_else(|| usual.into()))
     }
 
     pub fn expand_home(&self, path: &Path) -> Result<PathBuf> {

@@ -11,9 +11,10 @@ use super::resolve::{Chooser, Resolved, Rules, digests_of};
 use super::scope::Kind;
 use super::summary::some_of;
 use super::transaction::Reach;
-use super::{Env, Options, Scope, Status, Summary, Transaction, advice};
+use super::{Env, Options, Scope, Status, Summary, Transaction, advice, parts};
 use crate::install::PackId;
 use crate::install::receipt::Request;
+use crate::render::parts::PartSelection;
 use crate::render::{Layout, Selection, Target, Targets};
 use crate::source::{Opened, Origin, Source};
 
@@ -28,6 +29,8 @@ pub struct Install<'a> {
     pub skills: Vec<String>,
     pub layout: Option<Layout>,
     pub no_deps: bool,
+    /// What followed `--with` and `--without`.
+    pub parts: PartSelection,
 }
 
 pub struct Installed {
@@ -66,8 +69,8 @@ pub fn install(env: &Env, all: &Targets, scope: &Scope, install: &Install, optio
     if summary.status == Status::Applied && summary.folders.iter().any(|folder| folder.planned.writes_files()) {
         summary.messages.add(Vec::new(), agent_notes);
     }
-    let record =
-        summary.folders.iter().find_map(|folder| folder.planned.after.pack(&id)).context("no folder got the pack")?;
+    let mut of_skills = summary.folders.iter().filter(|folder| folder.slot.is_none());
+    let record = of_skills.find_map(|folder| folder.planned.after.pack(&id)).context("no folder got the pack")?;
     let skills = || record.inventory.skills.keys();
     let first = skills().find(|name| asked.only.contains(*name)).or(skills().next()).cloned().unwrap_or_default();
     let prompt = pack_prompt.filter(|_| record.provenance.request.selection.is_everything());
@@ -177,8 +180,11 @@ impl<'a> Transaction<'a> {
 
         let pack = &resolved.opened.pack;
         let chooser = Chooser::new(pack, Rules::Current, installed.keys().chain(&asked.only).cloned().collect());
-        let held =
+        parts::require_known(pack, &install.parts)?;
+        let mut held =
             if may_hold { self.skills_to_hold(id, &chooser, asked, &named, &installed)? } else { BTreeSet::new() };
+        let adding = may_hold.then(|| chooser.choose(asked)).transpose()?;
+        held.append(&mut self.pin_parts(id, &chooser, &named, adding.as_deref())?);
         let patches = Patches::load(&self.scope, id)?;
         self.deploy(&Deployment { id, resolved, chooser: &chooser, patches: &patches, held: &held }, &named)?;
         self.review(id, &chooser, &installed)?;
@@ -194,6 +200,7 @@ impl<'a> Transaction<'a> {
         let earlier = destination.request(id, &self.desired).map(|(_, request)| request);
         let request = Request {
             layout: install.layout.or(earlier.as_ref().map(|request| request.layout)).unwrap_or_default(),
+            parts: earlier.as_ref().map(|request| request.parts.clone()).unwrap_or_default().then(&install.parts),
             selection: earlier.map_or_else(|| asked.clone(), |request| request.selection.union(asked)),
             link: install
                 .linked
@@ -264,6 +271,7 @@ impl<'a> Transaction<'a> {
         let deployed = self
             .destinations
             .iter()
+            .filter(|one| one.slot.is_none())
             .find_map(|one| one.job.change(&crate::install::Owner::Pack(id.clone()))?.record.as_ref());
         skills.retain(|name, _| !held.contains(name));
         skills.extend(deployed.iter().flat_map(|record| digests_of(&record.inventory.skills)));

@@ -41,7 +41,9 @@ impl Lock {
         for (id, theirs) in other.packs {
             let ours = self.packs.entry(id.clone()).or_insert_with(|| theirs.clone());
             let differs = |(name, digest)| ours.skills.get(name).is_some_and(|ours| ours != digest);
-            if ours.pin != theirs.pin || theirs.skills.iter().any(differs) {
+            let our_parts = ours.parts();
+            let part_differs = |(key, digest)| our_parts.get(key).is_some_and(|ours| ours != digest);
+            if ours.pin != theirs.pin || theirs.skills.iter().any(differs) || theirs.parts().iter().any(part_differs) {
                 disputed.push(id);
             }
             ours.skills.extend(theirs.skills);
@@ -51,6 +53,18 @@ impl Lock {
             }
         }
         (self, disputed)
+    }
+}
+
+impl LockEntry {
+    /// Every part that any of the targets gets.
+    pub fn parts(&self) -> Digests {
+        self.targets.values().flat_map(|request| request.parts.pinned.clone()).collect()
+    }
+
+    /// A part's key has a slash in it, and a skill's name has none.
+    pub fn skills_and_parts(&self) -> Digests {
+        self.parts().into_iter().chain(self.skills.clone()).collect()
     }
 }
 

@@ -12,6 +12,7 @@ use crate::install::receipt::Request;
 use crate::install::stored::{self, Stored};
 use crate::pack::hash::Hash;
 use crate::pack::text;
+use crate::render::parts::PartSelection;
 use crate::render::{Layout, Selection};
 use crate::source::Origin;
 
@@ -54,6 +55,8 @@ struct RawRequest {
     no_deps: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     aliases: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "PartSelection::is_empty")]
+    parts: PartSelection,
 }
 
 impl Lock {
@@ -89,7 +92,10 @@ impl RawEntry {
     fn of(LockEntry { pin, targets, skills }: &LockEntry) -> Self {
         let targets = targets.iter().map(|(name, request)| {
             let Selection { only, without, no_deps, aliases } = request.selection.clone();
-            (name.clone(), RawRequest { layout: request.layout, only, without, no_deps, aliases })
+            (
+                name.clone(),
+                RawRequest { layout: request.layout, only, without, no_deps, aliases, parts: request.parts.clone() },
+            )
         });
         Self {
             source: pin.origin.address(),
@@ -105,7 +111,9 @@ impl RawEntry {
     }
 
     fn needs_version_2(&self) -> bool {
-        let is_new = |request: &RawRequest| !request.no_deps.is_empty() || !request.aliases.is_empty();
+        let is_new = |request: &RawRequest| {
+            !request.no_deps.is_empty() || !request.aliases.is_empty() || !request.parts.is_empty()
+        };
         self.kind.is_some() || self.folder.is_some() || self.targets.values().any(is_new)
     }
 
@@ -114,9 +122,10 @@ impl RawEntry {
         stored::check_names(self.targets.keys().chain(self.skills.keys()).chain(aliases))?;
         let (kind, folder, reference) = (self.kind.as_deref(), self.folder.as_deref(), self.reference.as_deref());
         let origin = Origin::new(&self.source, kind, folder, reference, self.commit.is_some())?;
-        let targets = self.targets.into_iter().map(|(name, RawRequest { layout, only, without, no_deps, aliases })| {
-            (name, Request { layout, selection: Selection { only, without, no_deps, aliases }, link: false })
-        });
+        let targets =
+            self.targets.into_iter().map(|(name, RawRequest { layout, only, without, no_deps, aliases, parts })| {
+                (name, Request { layout, selection: Selection { only, without, no_deps, aliases }, parts, link: false })
+            });
         let pin = Pin { origin, commit: self.commit, version: self.version, digest: self.digest };
         Ok(LockEntry { pin, targets: targets.collect(), skills: self.skills })
     }

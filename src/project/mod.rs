@@ -23,6 +23,8 @@ mod lock_format;
 mod merge;
 mod naming;
 mod originals;
+mod part_folders;
+mod parts;
 pub mod patch;
 mod patches;
 mod resolve;

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 
-use super::deploy::render_for;
 use super::patches::Patches;
 use super::resolve::{Chooser, digests_of};
 use super::{Env, Transaction};
@@ -82,7 +81,7 @@ impl<'a> Originals<'a> {
         let (request, pack) = (&provenance.request, &opened.pack);
         let chooser = Chooser::matching(pack, &[&request.selection], &digests_of(&self.record.inventory.skills))?;
         let readers: Vec<_> = provenance.targets.iter().filter_map(|name| targets.get(name)).collect();
-        let items = render_for(pack, &*chooser.choose(&request.selection)?, request, &readers)?.items;
+        let items = self.transaction.render_for(self.folder, &chooser, request, &readers)?;
         drop(chooser);
         Ok((items, opened))
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 
-use super::deploy::{Deployment, render_for};
+use super::deploy::Deployment;
 use super::merge::{three_way, with_lf};
 use super::patches::{FilePatch, Patches, patch_file};
 use super::resolve::Chooser;
@@ -68,6 +68,9 @@ impl Transaction<'_> {
     /// The edited and added text files of each destination.
     fn edited_paths(&mut self, id: &PackId, skills: &[String]) -> Result<BTreeMap<usize, Vec<PackPath>>> {
         let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        if skills.is_empty() {
+            self.warn_of_edited_parts(id)?;
+        }
         for at in self.locked_destinations(id) {
             let destination = &self.destinations[at];
             let Some(record) = destination.record(id).filter(|record| !record.provenance.request.link) else {
@@ -114,7 +117,7 @@ impl Transaction<'_> {
             else {
                 continue;
             };
-            let items = render_for(chooser.pack, &*chooser.choose(&request.selection)?, &request, &readers)?.items;
+            let items = self.render_for(&destination.job.folder, chooser, &request, &readers)?;
             for path in paths {
                 let (folder, file) = (&destination.job.folder, items.get(path).and_then(Item::file));
                 let shown = path.on_disk(&folder.shown).display().to_string();

@@ -13,6 +13,7 @@ use super::lock::{Digests, LockEntry, Pin};
 use crate::install::receipt::SkillRecord;
 use crate::pack::Pack;
 use crate::pack::hash::Hash;
+use crate::pack::parts::Parts;
 use crate::render::{Chosen, Selection};
 use crate::source::{Changed, Opened, Origin, Source};
 
@@ -97,6 +98,8 @@ impl<'a> Chooser<'a> {
         }
         let pack = self.pack;
         let chosen = match self.rules {
+            // A plugin may have only subagents and commands.
+            _ if pack.skills.is_empty() && !Parts::find(pack).items.is_empty() => Vec::new(),
             Rules::Current => selection.choose_keeping(pack, &self.keep)?,
             Rules::Earlier => selection.choose_as_released(pack)?,
         };

@@ -30,7 +30,7 @@ impl Transaction<'_> {
             };
             incoming.extend(choice.chosen.iter().filter(|one| is_incoming(&one.name)).map(|one| (&one.name, one)));
         }
-        let audit = Audit::of(chooser.pack, incoming.into_values())?;
+        let audit = Audit::of(chooser.pack, incoming.into_values(), &self.incoming_parts(id, chooser)?)?;
         if let Some(found) = audit.summary() {
             self.summary
                 .messages
@@ -46,7 +46,7 @@ impl Transaction<'_> {
     /// What the deployed files can do, and could not as the lock had them. New scripts are listed apart from these.
     pub(super) fn new_powers(&self, deployment: &Deployment, _: &LockEntry) -> Vec<String> {
         let (id, mut powers, mut seen) = (deployment.id, Vec::new(), HashSet::new());
-        for at in self.locked_destinations(id) {
+        for at in self.locked_with_parts(id) {
             let job = &self.destinations[at].job;
             let Some(deployed) = job.change(&Owner::Pack(id.clone())) else { continue };
             let record = self.as_locked(id, at).unwrap_or_default();

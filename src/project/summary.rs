@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::changes::PackChange;
 use crate::install::{Backup, PackId, Planned};
 use crate::pack::PackPath;
+use crate::render::parts::Slot;
 use crate::source::Opened;
 
 #[derive(Default)]
@@ -39,6 +40,8 @@ pub enum Status {
 
 pub struct FolderSummary {
     pub planned: Planned,
+    /// What the folder holds, if that is not skills.
+    pub slot: Option<Slot>,
     pub backup: Option<Backup>,
     /// Why `--merge` could not settle a conflict.
     pub unmerged: BTreeMap<PackPath, String>,

@@ -11,7 +11,7 @@ use super::patches::Patches;
 use super::resolve::{Chooser, Resolved, Rules, digests_of, open_as_locked};
 use super::summary::some_of;
 use super::transaction::Reach;
-use super::{Env, Options, Scope, Summary, Transaction};
+use super::{Env, Options, Scope, Summary, Transaction, parts};
 use crate::install::drift::{self, Drift};
 use crate::install::{Change, Owner, PackId, Policy};
 use crate::render::Targets;
@@ -210,14 +210,13 @@ impl Transaction<'_> {
         let opened = self.env.open(&source, None)?;
         let resolved = Resolved::new(source, origin, opened)?;
         let chooser = Chooser::new(&resolved.opened.pack, Rules::Current, entry.skills.keys().cloned().collect());
-        let moved = LockEntry {
-            pin: resolved.pin.clone(),
-            targets: entry.targets.clone(),
-            skills: chooser.digests_for(entry)?,
-        };
+        let skills = chooser.digests_for(entry)?;
         // A cloned lock could name any folder on the machine. One outside the project must at least be the same pack.
-        if entry.pin.origin.leaves(&self.scope.root) && !moved.skills.keys().any(|name| entry.skills.contains_key(name))
-        {
+        let is_same_pack = || match entry.skills.is_empty() {
+            true => parts::has_any_of(&resolved.opened.pack, entry),
+            false => skills.keys().any(|name| entry.skills.contains_key(name)),
+        };
+        if entry.pin.origin.leaves(&self.scope.root) && !is_same_pack() {
             bail!(
                 "{} is outside the project, and has none of the locked skills; if it is meant, install it with --from",
                 entry.pin.origin
@@ -226,8 +225,16 @@ impl Transaction<'_> {
         let patches = Patches::load(&self.scope, id)?;
         let deployment =
             Deployment { id, resolved: &resolved, chooser: &chooser, patches: &patches, held: &BTreeSet::new() };
-        self.deploy(&deployment, &self.locked_destinations(id))?;
-        self.desired.lock.packs.insert(id.clone(), moved);
+        let pinned = self.pin_parts(id, &chooser, &[], None);
+        if let Err(error) = pinned.and_then(|_| self.deploy(&deployment, &self.locked_destinations(id))) {
+            self.desired.lock.packs.insert(id.clone(), entry.clone());
+            return Err(error);
+        }
+        self.desired
+            .lock
+            .packs
+            .entry(id.clone())
+            .and_modify(|moved| (moved.pin, moved.skills) = (resolved.pin.clone(), skills));
         self.review(id, &chooser, &entry.skills)?;
         let change = self.describe_change(&deployment, entry, update.with_diff);
         self.summary.changes.push(change);
@@ -261,7 +268,8 @@ pub(super) fn pinned_chooser<'a>(entry: &LockEntry, resolved: &'a Resolved) -> R
         .skills
         .keys()
         .filter(|name| !now.contains_key(*name) && !pack.skills.iter().any(|skill| skill.name == **name));
-    let names: Vec<_> = changed.chain(dropped).collect();
+    let parts = parts::changed_since(entry, &chooser)?;
+    let names: Vec<_> = changed.chain(dropped).chain(&parts).collect();
     match (entry.pin.short(), resolved.pin.short()) {
         _ if names.is_empty() => Ok(chooser),
         (locked, Some(ours)) => bail!(

@@ -28,7 +28,8 @@ pub fn uninstall(env: &Env, all: &Targets, scope: &Scope, uninstall: &Uninstall,
     let reach = if uninstall.targets.is_empty() { Reach::All } else { Reach::Named(&uninstall.targets) };
     let mut transaction = Transaction::open(env, all, scope, reach, options)?;
     if uninstall.targets.is_empty() {
-        transaction.destinations.iter_mut().for_each(|destination| destination.named = destination.rows.clone());
+        let of_skills = transaction.destinations.iter_mut().filter(|destination| destination.slot.is_none());
+        of_skills.for_each(|destination| destination.named = destination.rows.clone());
     }
     let (packs, skills) = transaction.sort_names(uninstall)?;
     let removes_all = packs.is_empty() && skills.is_empty();
@@ -57,6 +58,11 @@ pub fn uninstall(env: &Env, all: &Targets, scope: &Scope, uninstall: &Uninstall,
                 job.remove(owner);
             }
         }
+    }
+    for id in ids.iter().filter(|id| removes_all || packs.contains(&***id)) {
+        transaction.remove_all_parts(id, |row| {
+            uninstall.targets.is_empty() || uninstall.targets.iter().any(|one| one.name == row)
+        });
     }
     transaction.commit()
 }
@@ -119,11 +125,25 @@ impl Transaction<'_> {
 
     /// The files stay while another agent that reads the same folder has them installed.
     pub(super) fn remove_pack(&mut self, at: usize, id: &PackId) {
-        let named: BTreeSet<_> = self.destinations[at].named.iter().map(|target| target.name.clone()).collect();
+        let named = self.destinations[at].named.iter().map(|target| target.name.clone()).collect();
+        self.remove_for(at, id, &named);
+    }
+
+    fn remove_all_parts(&mut self, id: &PackId, is_meant: impl Fn(&str) -> bool) {
+        for at in 0..self.destinations.len() {
+            let rows = self.destinations[at].rows.iter().map(|row| row.name.clone());
+            let named: BTreeSet<_> = rows.filter(|row| is_meant(row)).collect();
+            if self.destinations[at].slot.is_some() && !named.is_empty() {
+                self.remove_for(at, id, &named);
+            }
+        }
+    }
+
+    fn remove_for(&mut self, at: usize, id: &PackId, named: &BTreeSet<String>) {
         named.iter().for_each(|target| self.desired.remove(id, target));
         let Some(mut record) = self.own_record(at, id) else { return };
         let (job, targets) = (&mut self.destinations[at].job, &mut record.provenance.targets);
-        let was_named = !targets.is_disjoint(&named);
+        let was_named = !targets.is_disjoint(named);
         targets.retain(|target| !named.contains(target));
         if targets.is_empty() {
             return job.remove(Owner::Pack(id.clone()));
@@ -185,10 +205,16 @@ impl Transaction<'_> {
                 .skills
                 .retain(|name, _| entry.targets.values().any(|request| !request.selection.without.contains(name)));
         }
-        self.desired.lock.packs.retain(|_, entry| !entry.skills.is_empty());
+        self.desired.lock.packs.retain(|other, entry| other != id || !entry.skills.is_empty());
         match record {
-            Some(_) if is_emptied => self.destinations[at].job.remove(Owner::Pack(id.clone())),
-            Some(record) => self.keep_the_rest(at, id, record, &gone)?,
+            Some(_) if is_emptied => {
+                self.destinations[at].job.remove(Owner::Pack(id.clone()));
+                self.remove_all_parts(id, |row| readers.contains(row));
+            }
+            Some(mut record) => {
+                self.remove_parts_of(id, at, &mut record, &gone);
+                self.keep_the_rest(at, id, record, &gone)?;
+            }
             None => {}
         }
         Ok(())

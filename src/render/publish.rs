@@ -4,42 +4,13 @@ use std::io::{Cursor, Write};
 
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
-use serde_json::json;
 use zip::write::SimpleFileOptions;
 
-use super::{Item, RenderedFiles, template};
+use super::{Item, RenderedFiles};
 use crate::pack::frontmatter::{Head, SPEC_KEYS};
 use crate::pack::text::{self, Edit};
 use crate::pack::tree::below;
-use crate::pack::{Pack, PackPath, SKILL_FILE, name, upload};
-
-const MARKETPLACE: &str = include_str!("templates/marketplace.json.tera");
-const README: &str = include_str!("templates/plugin-readme.md.tera");
-const PLUGIN: &str = include_str!("templates/plugin.json.tera");
-
-/// A marketplace of one plugin, which Claude Code, Codex and Copilot can add.
-pub fn plugin(pack: &Pack, layout: RenderedFiles) -> Result<RenderedFiles> {
-    let (manifest, name) = (&pack.manifest, name::slug(pack.name()));
-    let context = json!({
-        "name": name,
-        "version": manifest.version.as_deref().unwrap_or("0.1.0"),
-        "description": manifest.description.clone().unwrap_or_else(|| format!("The {name} skills")),
-        "license": manifest.license,
-        "skills": layout.listed.iter().map(|(name, description)| json!({ "name": name, "description": description })).collect::<Vec<_>>(),
-        "author": manifest.author.as_ref().unwrap_or(&name),
-    });
-    let plugin = PackPath::root().child(&name);
-    let skills = plugin.child("skills");
-    let mut items: std::collections::BTreeMap<_, _> =
-        layout.items.into_iter().map(|(path, item)| (skills.child(&path), item)).collect();
-    items.insert(plugin.child("README.md"), Item::generated(template::render(README, &context)?));
-    items.insert(plugin.child(".claude-plugin/plugin.json"), Item::generated(template::render(PLUGIN, &context)?));
-    items.insert(
-        PackPath::root().child(".claude-plugin/marketplace.json"),
-        Item::generated(template::render(MARKETPLACE, &context)?),
-    );
-    Ok(RenderedFiles { items, ..layout })
-}
+use crate::pack::{PackPath, SKILL_FILE, upload};
 
 /// One `NAME.zip` for each listed skill, fit to upload.
 pub fn zips(layout: RenderedFiles) -> Result<RenderedFiles> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use super::parts::Forms;
+use super::parts::{Forms, Slot};
 use crate::pack::parts::Kind;
 use crate::pack::{PackPath, name, text};
 
@@ -91,6 +91,8 @@ pub struct Links {
     pub folder: Follows,
     pub skill_file: Follows,
     pub other_files: Follows,
+    /// A subagent, command or rule.
+    pub parts: Follows,
     /// Shown when links leave the project.
     pub note: Option<String>,
 }
@@ -120,6 +122,15 @@ pub struct Generate {
 pub enum Per {
     Skill,
     Folder,
+}
+
+impl Target {
+    /// The agent as link mode should see it in one of its folders for parts, where every file is alike.
+    pub fn as_reader_of(&self, slot: Slot) -> Self {
+        let follows = if slot == Slot::Files { self.links.other_files } else { self.links.parts };
+        let links = Links { skill_file: follows, other_files: follows, ..Links::default() };
+        Self { title: self.title.clone(), links, ..Self::default() }
+    }
 }
 
 impl Targets {

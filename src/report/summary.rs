@@ -1,5 +1,7 @@
 //! The result of each command that writes skills.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -9,6 +11,7 @@ use crate::project::build::Built;
 use crate::project::install::Installed;
 use crate::project::{FolderSummary, Status, Summary, some_of};
 use crate::render::Layout;
+use crate::render::parts::Slot;
 
 /// Warnings that are printed. `--json` has them all.
 const WARNINGS_SHOWN: usize = 50;
@@ -19,7 +22,7 @@ pub fn installed(Installed { summary, id, prompt }: &Installed, as_json: bool) -
         return Ok(());
     }
     let records = || summary.folders.iter().filter_map(|folder| Some((folder, folder.planned.after.pack(id)?)));
-    for (FolderSummary { planned, titles, .. }, record) in records() {
+    for (FolderSummary { planned, titles, slot, .. }, record) in records() {
         let request = &record.provenance.request;
         let verb = match (planned.writes_files(), request.link) {
             (false, _) => "Already up to date:",
@@ -27,6 +30,18 @@ pub fn installed(Installed { summary, id, prompt }: &Installed, as_json: bool) -
             _ => "Installed",
         };
         let (skills, folder) = (count(record.inventory.skills.len(), "skill"), planned.folder.shown.display());
+        if let Some(slot) = *slot {
+            let parts = slot.count(if slot == Slot::Files {
+                record.inventory.files.len()
+            } else {
+                record.inventory.needed_by.values().flatten().collect::<BTreeSet<_>>().len()
+            });
+            terminal::say(format!("{verb} {parts} of {id} in {folder} ({}).", plan::tally(planned)));
+            continue;
+        }
+        if record.inventory.skills.is_empty() {
+            continue;
+        }
         let bundled = if request.layout == Layout::Bundle { " as one bundle" } else { "" };
         terminal::say(format!(
             "{verb} {skills} of {id}{bundled} in {folder} for {} ({}).",
@@ -34,7 +49,7 @@ pub fn installed(Installed { summary, id, prompt }: &Installed, as_json: bool) -
             plan::tally(planned)
         ));
     }
-    if let Some((_, record)) = records().find(|(folder, _)| folder.planned.writes_files()) {
+    if let Some((_, record)) = records().find(|(folder, _)| folder.slot.is_none() && folder.planned.writes_files()) {
         let names: Vec<_> = record.inventory.skills.keys().take(SKILLS_SHOWN).map(String::as_str).collect();
         let more = if record.inventory.skills.len() > SKILLS_SHOWN { ", ..." } else { "" };
         terminal::say(format!("Skills: {}{more}", names.join(", ")));

@@ -18,6 +18,7 @@ mod manual;
 mod model;
 mod patches;
 mod pins;
+mod plugins;
 mod reading;
 mod released;
 mod sandbox;

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use super::{Kind, MARKETPLACE_FILE, PLUGIN_FILE, Part, Parts, Plugin, json};
-use crate::pack::{MANIFEST_FILE, Pack, PackPath, RECEIPT_FILE};
+use crate::pack::{MANIFEST_FILE, Pack, PackPath};
 
 const MANIFESTS: &[&str] =
     &[PLUGIN_FILE, ".codex-plugin/plugin.json", ".cursor-plugin/plugin.json", ".github/plugin/plugin.json"];
@@ -81,9 +81,6 @@ impl Parts {
         let named = Kind::ALL.into_iter().flat_map(|kind| listed(kind.word()).map(move |path| (kind, path, true)));
         let (mut taken, mut seen) = (HashSet::new(), HashSet::new());
         for (kind, place, is_certain) in usual.chain(named).filter(|(_, place, _)| *place != root) {
-            if pack.tree.get(&place.child(RECEIPT_FILE)).is_some() {
-                continue;
-            }
             for part in parts_at(pack, kind, &place, self.plugins.len()) {
                 let is_part = is_certain || part.looks_like_one();
                 if is_part && seen.insert(part.path.clone()) && taken.insert((kind, part.stem.clone())) {
@@ -129,7 +126,7 @@ fn parts_at<'a>(pack: &'a Pack, kind: Kind, place: &'a PackPath, plugin: usize) 
         let is_in_skill =
             pack.skill_containing(path).is_some_and(|(index, _)| !place.is_within(&pack.skills[index].folder));
         let is_hidden = inside.split('/').any(|name| name.starts_with(['.', '_']));
-        (!is_page && !is_in_skill && !is_hidden).then(|| Part {
+        (!is_page && !is_in_skill && !is_hidden && !pack.is_installed(path)).then(|| Part {
             kind,
             path: path.clone(),
             plugin,

@@ -86,6 +86,23 @@ impl Kind {
     }
 }
 
+impl std::str::FromStr for Kind {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        let word = word.trim().to_lowercase();
+        let is_called = |kind: &Self| {
+            [kind.word(), kind.noun()].iter().any(|own| own.trim_end_matches('s') == word.trim_end_matches('s'))
+        };
+        Self::ALL.into_iter().find(is_called).ok_or_else(|| match word.starts_with("hook") || word.starts_with("mcp") {
+            true => "an install never turns on hooks or MCP servers, since they run code; \
+                     `skillpack build --format plugin` makes a plugin that has them"
+                .to_owned(),
+            false => "the kinds are agents, commands and rules".to_owned(),
+        })
+    }
+}
+
 impl Parts {
     /// The index of the innermost plugin that holds `path`.
     pub fn plugin_of(&self, path: &PackPath) -> usize {

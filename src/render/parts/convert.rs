@@ -6,30 +6,44 @@ use anyhow::{Context, Result};
 use serde_json::{Value as Json, json};
 
 use super::form::Form;
-use super::{Brought, Site, Slot, passages};
+use super::selection::key;
+use super::{Brought, NeededBy, Site, Slot, passages};
 use crate::pack::parts::references::commands_run_on_load;
 use crate::pack::parts::{Document, Kind, Part};
 use crate::pack::text::{self, Edit, Encoding};
 use crate::pack::yaml::{self, Value};
-use crate::pack::{File, Pack, PackPath};
+use crate::pack::{File, Pack, PackPath, SKILL_FILE};
 use crate::render::template::Templates;
-use crate::render::{Item, RenderedFiles, Target};
+use crate::render::{Item, RenderedFiles, Target, check};
 
 /// A client ignores these in a plugin's subagent, and obeys them in a project's.
 const KEYS_THAT_RUN_CODE: &[&str] = &["hooks", "mcpServers", "mcp-servers", "permissionMode"];
 const WRITING_TOOLS: &[&str] = &["Write", "Edit", "MultiEdit", "NotebookEdit"];
 
-/// The files for one of a target's folders. A part that cannot be converted is left out, with a warning.
-pub fn render(pack: &Pack, brought: &Brought, target: &Target, slot: Slot, site: &Site) -> Result<RenderedFiles> {
+/// The files for one of a target's folders, and the keys that each is for. A part that cannot be converted is left
+/// out, with a warning.
+pub fn render(
+    pack: &Pack,
+    brought: &Brought,
+    target: &Target,
+    slot: Slot,
+    site: &Site,
+) -> Result<(RenderedFiles, NeededBy)> {
     let Slot::Parts(kind) = slot else { return plugin_files(pack, brought, site) };
     let mut wanted = brought.items().filter(|(part, _)| part.kind == kind).peekable();
     let Some(form) = target.parts.of(kind).filter(|_| wanted.peek().is_some()) else {
-        return Ok(RenderedFiles::default());
+        return Ok(Default::default());
     };
     let templates =
         Templates::new(&form.files).with_context(|| format!("the target `{}` has a bad template", target.name))?;
-    let mut converter = Converter { target, form, templates, files: RenderedFiles::default(), lost: BTreeMap::new() };
+    let (files, needed_by, lost) = Default::default();
+    let mut converter = Converter { target, form, templates, files, needed_by, lost };
+    let is_written_as_skill = form.files.keys().any(|suffix| suffix.ends_with(SKILL_FILE));
     for (part, name) in wanted {
+        if is_written_as_skill && brought.plugins.contains_key(name) {
+            converter.lose("it is left out, since a skill has that name".to_owned(), name);
+            continue;
+        }
         let bytes = part.file.read()?;
         let resolved = passages::resolve(&text::decode(&bytes).text, &[target]);
         let mut edits = brought.path_edits(pack, part.plugin, &part.path, &resolved.text, site);
@@ -39,17 +53,23 @@ pub fn render(pack: &Pack, brought: &Brought, target: &Target, slot: Slot, site:
             converter.files.warnings.push(warning);
         }
     }
-    let Converter { mut files, lost, .. } = converter;
+    let Converter { mut files, needed_by, lost, .. } = converter;
     for (what, names) in lost {
         let more = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
         files.notes.push(format!("for {}, the {} `{}`{more}: {what}", target.title, kind.noun(), names[0]));
     }
-    Ok(files)
+    check::names(&files)?;
+    Ok((files, needed_by))
 }
 
-fn plugin_files(pack: &Pack, brought: &Brought, site: &Site) -> Result<RenderedFiles> {
-    let mut files = RenderedFiles::default();
-    for (plugin, path) in &brought.files {
+fn plugin_files(pack: &Pack, brought: &Brought, site: &Site) -> Result<(RenderedFiles, NeededBy)> {
+    let (mut files, mut needed_by) = (RenderedFiles::default(), NeededBy::new());
+    for (key, (plugin, path)) in brought.files.iter().flat_map(|(key, used)| used.iter().map(move |one| (key, one))) {
+        let copy = brought.copy_of(*plugin, path);
+        needed_by.entry(copy.to_string()).or_default().insert(key.clone());
+        if files.items.contains_key(&copy) {
+            continue;
+        }
         let file = &pack.tree.files[path];
         let mut item = Item::File { file: file.clone(), source: Some(path.clone()) };
         if path.is_markdown() {
@@ -65,9 +85,10 @@ fn plugin_files(pack: &Pack, brought: &Brought, site: &Site) -> Result<RenderedF
                 item = Item::File { file, source: None };
             }
         }
-        files.items.insert(brought.copy_of(*plugin, path), item);
+        files.items.insert(copy, item);
     }
-    Ok(files)
+    check::names(&files)?;
+    Ok((files, needed_by))
 }
 
 struct Converter<'a> {
@@ -75,6 +96,7 @@ struct Converter<'a> {
     form: &'a Form,
     templates: Templates<'a>,
     files: RenderedFiles,
+    needed_by: NeededBy,
     /// What the agent does not get, each with the parts that it concerns.
     lost: BTreeMap<String, Vec<String>>,
 }
@@ -83,6 +105,7 @@ impl Converter<'_> {
     /// `own_fields` are the author's YAML for this agent alone.
     fn add(&mut self, part: &Part, name: &str, text: &str, own_fields: &[String]) -> Result<()> {
         let document = Document::parse(text, part.suffix).map_err(|fault| anyhow::anyhow!(fault.reason))?;
+        let users = BTreeSet::from([key(part.kind, name)]);
         let name = if self.form.nested { name.to_owned() } else { name.replace('/', "-") };
         for key in KEYS_THAT_RUN_CODE.iter().filter(|key| document.get(key).is_some()) {
             self.lose(format!("`{key}` is left out, because it can run code unasked"), &name);
@@ -100,7 +123,9 @@ impl Converter<'_> {
                 true => own.into_iter().try_fold(text, |text, yaml| set_toml_fields(&text, &yaml))?,
                 false => own.fold(text, |text, yaml| passages::set_fields(&text, &yaml)),
             };
-            let path = PackPath::new(&format!("{name}{suffix}")).context("its name cannot be a file's")?;
+            let path = PackPath::new(&format!("{name}{suffix}")).filter(|path| path.windows_fault().is_none());
+            let path = path.context("its name cannot be a file's on every system")?;
+            self.needed_by.insert(path.to_string(), users.clone());
             let item = match *part.file.read()? == *text.as_bytes() {
                 true => Item::File { file: part.file.clone(), source: Some(part.path.clone()) },
                 false => Item::generated(text),

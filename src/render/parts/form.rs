@@ -8,8 +8,8 @@ use crate::pack::PackPath;
 use crate::pack::parts::Kind;
 use crate::render::target::Override;
 
-/// A folder of its own, since an agent would load every Markdown file in `agents/` as a subagent.
-const FILES_FOLDER: &str = "plugin-files";
+/// It is beside the skills folder, since an agent would load every Markdown file in `agents/` as a subagent.
+pub const FILES_FOLDER: &str = "plugin-files";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -57,6 +57,15 @@ pub enum Slot {
 impl Slot {
     pub const ALL: [Self; 4] =
         [Self::Parts(Kind::Agents), Self::Parts(Kind::Commands), Self::Parts(Kind::Rules), Self::Files];
+
+    pub fn noun(self) -> &'static str {
+        if let Self::Parts(kind) = self { kind.noun() } else { "plugin file" }
+    }
+
+    /// `1 subagent`, `2 rules`.
+    pub fn count(self, number: usize) -> String {
+        format!("{number} {}{}", self.noun(), if number == 1 { "" } else { "s" })
+    }
 }
 
 impl Forms {
@@ -68,14 +77,10 @@ impl Forms {
         }
     }
 
-    /// A slot's folder inside the agent's own, if it has one in this scope.
-    pub fn folder(&self, slot: Slot, is_global: bool) -> Option<PackPath> {
-        let has_home = if is_global { self.global.is_some() } else { self.project.is_some() };
-        let folder = match slot {
-            Slot::Parts(kind) => self.of(kind).filter(|form| !(is_global && form.project_only))?.folder.clone(),
-            Slot::Files => PackPath::root().child(FILES_FOLDER),
-        };
-        (has_home && !folder.is_root()).then_some(folder)
+    /// A kind's folder inside the agent's own, if it has one in this scope.
+    pub fn folder(&self, kind: Kind, is_global: bool) -> Option<&PackPath> {
+        let form = self.of(kind).filter(|form| !form.folder.is_root() && !(is_global && form.project_only))?;
+        Some(&form.folder)
     }
 
     /// The names of templates, to be replaced by their text.

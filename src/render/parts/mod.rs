@@ -1,18 +1,21 @@
 //! Compiles what is not the same for every agent: subagents, commands and rules, and passages and variables in skills.
 
 mod convert;
+mod finder;
 mod form;
 mod passages;
 mod plugin;
 mod rebuild;
 mod references;
 mod select;
+mod selection;
 mod tailor;
 
 pub use convert::render;
-pub use form::{Forms, Slot};
-pub use plugin::{Built, build_plugin};
-pub use select::Brought;
+pub use form::{FILES_FOLDER, Forms, Slot};
+pub use plugin::build_plugin;
+pub use select::{Brought, NeededBy, Wanted};
+pub use selection::PartSelection;
 pub use tailor::tailor;
 
 /// How installed text should spell the folders of one agent: from the project's root, or in full for `--global`.

@@ -105,12 +105,12 @@ fn root_files(pack: &Pack, parts: &Parts, readers: &[&Target]) -> Result<Rendere
         ..RenderedFiles::default()
     };
 
-    let brought = Brought::of_root(pack)?;
+    let brought = Brought::of_root(pack);
     files.warnings.extend(brought.warnings.iter().cloned());
     for (reader, kind) in
         readers.first().into_iter().flat_map(|reader| [(reader, Kind::Agents), (reader, Kind::Commands)])
     {
-        let converted = super::render(pack, &brought, reader, Slot::Parts(kind), &Site::default())?;
+        let (converted, _) = super::render(pack, &brought, reader, Slot::Parts(kind), &Site::default())?;
         files
             .items
             .extend(converted.items.into_iter().map(|(path, item)| (root.child(kind.word()).child(&path), item)));

@@ -1,14 +1,15 @@
 //! Keeps the names and paths in a part working once it is installed away from its plugin.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
+use super::selection::{key, skill_files_key};
 use super::{Brought, Site};
 use crate::pack::markdown::Page;
 use crate::pack::mention::Kind as MentionKind;
 use crate::pack::parts::references::{qualified, rooted, words};
-use crate::pack::parts::{Kind, Parts};
+use crate::pack::parts::{Kind, Parts, Plugin};
 use crate::pack::text::{self, Edit, Span};
 use crate::pack::{Pack, PackPath, name};
 use crate::render::Chosen;
@@ -61,38 +62,41 @@ fn rooted_paths(pack: &Pack, root: &PackPath, text: &str) -> Vec<(Span, PackPath
     paths
 }
 
-/// Fills in the files that the parts use, and the skills that need their whole plugin.
-pub(super) fn find_files(brought: &mut Brought, pack: &Pack, chosen: &[Chosen]) -> Result<()> {
-    let mut files = BTreeSet::new();
-    let mut queue: Vec<_> = brought.items().map(|(part, _)| (part.plugin, part.path.clone())).collect();
-    let mut targets = Vec::new();
-    for one in chosen.iter().filter(|_| brought.is_flat) {
-        let plugin = brought.parts.plugin_of(&one.skill.folder);
-        let root = &brought.parts.plugins[plugin].root;
-        if brought.parts.plugins[plugin].is_declared {
-            let bytes = pack.tree.files[&one.skill.entry].read()?;
-            if rooted_paths(pack, root, &text::decode(&bytes).text).iter().any(|(_, path)| path == root) {
-                brought.rooted_skills.insert(brought.skills[&one.skill.folder].clone(), plugin);
-                targets.push((plugin, root.clone()));
-            }
+/// Fills in the files that each part uses, and those of each skill that needs its whole plugin.
+pub(super) fn find_files(
+    brought: &mut Brought,
+    pack: &Pack,
+    chosen: &[Chosen],
+    accepts: &dyn Fn(&str) -> bool,
+) -> Result<()> {
+    let (mut users, mut named) = (Vec::new(), HashMap::new());
+    for (part, name) in brought.items() {
+        let targets = brought.paths_outside_skills(pack, part.plugin, &part.path)?;
+        users.push((key(part.kind, name), part.plugin, targets));
+    }
+    for one in chosen.iter().filter(|one| brought.is_flat && accepts(&skill_files_key(&one.name))) {
+        let plugin = brought.plugins[&one.name];
+        let Plugin { root, is_declared: true, .. } = &brought.parts.plugins[plugin] else { continue };
+        let bytes = pack.tree.files[&one.skill.entry].read()?;
+        if rooted_paths(pack, root, &text::decode(&bytes).text).iter().any(|(_, path)| path == root) {
+            users.push((format!("skills/{}", one.name), plugin, vec![root.clone()]));
         }
     }
-    let mut expanded = BTreeSet::new();
-    loop {
-        for (plugin, target) in targets.drain(..).filter(|target| expanded.insert(target.clone())) {
-            for path in needed_for(pack, &brought.parts, plugin, &target) {
+    for (user, plugin, mut targets) in users {
+        let (mut files, mut expanded) = (BTreeSet::new(), BTreeSet::new());
+        while let Some(target) = targets.pop() {
+            let is_new = expanded.insert(target.clone());
+            for path in is_new.then(|| needed_for(pack, &brought.parts, plugin, &target)).into_iter().flatten() {
                 if files.insert((plugin, path.clone())) && path.is_markdown() {
-                    queue.push((plugin, path.clone()));
+                    if !named.contains_key(&(plugin, path)) {
+                        named.insert((plugin, path), brought.paths_outside_skills(pack, plugin, path)?);
+                    }
+                    targets.extend(named[&(plugin, path)].iter().cloned());
                 }
             }
         }
-        let Some((plugin, path)) = queue.pop() else { break };
-        let bytes = pack.tree.files[&path].read()?;
-        let named = paths_in(pack, &brought.parts.plugins[plugin].root, &path, &text::decode(&bytes).text);
-        let elsewhere = named.into_iter().filter(|(_, target)| brought.in_skill(pack, target).is_none());
-        targets.extend(elsewhere.map(|(_, target)| (plugin, target)));
+        brought.add_files_of(&user, files);
     }
-    brought.files = files;
     Ok(())
 }
 
@@ -116,6 +120,13 @@ pub fn needed_for<'a>(pack: &'a Pack, parts: &Parts, plugin: usize, target: &Pac
 }
 
 impl Brought {
+    /// What a page names in its plugin, less what the installed skills already hold.
+    fn paths_outside_skills(&self, pack: &Pack, plugin: usize, page: &PackPath) -> Result<Vec<PackPath>> {
+        let bytes = pack.tree.files[page].read()?;
+        let named = paths_in(pack, &self.parts.plugins[plugin].root, page, &text::decode(&bytes).text);
+        Ok(named.into_iter().map(|(_, path)| path).filter(|path| self.in_skill(pack, path).is_none()).collect())
+    }
+
     /// Where a path of the pack is in the skills folder, if an installed skill holds it.
     fn in_skill(&self, pack: &Pack, path: &PackPath) -> Option<String> {
         let (index, inside) = pack.skill_containing(path).filter(|_| self.is_flat)?;

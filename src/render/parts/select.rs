@@ -1,18 +1,32 @@
 //! Which parts to install: the subagents that the chosen skills name, and the kinds that `--with` asks for.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 
-use super::references;
+use super::finder::Finder;
+use super::selection::{files_key, key};
+use super::{PartSelection, Slot, references};
 use crate::pack::hash::Hash;
-use crate::pack::parts::references::{qualified, surroundings, words};
 use crate::pack::parts::{Kind, Part, Parts};
-use crate::pack::repair::Unreadable;
-use crate::pack::{Pack, PackPath, name, text};
+use crate::pack::{Pack, PackPath, name};
 use crate::render::Chosen;
 
-/// The parts that come with a choice of skills. It is the same for every agent.
+/// Each key or installed file, with the skills or keys that need it. With none, it is wanted in its own right.
+pub type NeededBy = BTreeMap<String, BTreeSet<String>>;
+
+pub struct Wanted<'a> {
+    pub selection: &'a PartSelection,
+    /// Whether `with` applies to every plugin, and not only to those of the chosen skills.
+    pub is_everything: bool,
+    /// Whether each skill is installed as a folder of its own name.
+    pub is_flat: bool,
+    /// Whether this key can be installed.
+    pub accepts: &'a dyn Fn(&str) -> bool,
+}
+
+/// The parts that come with a choice of skills.
 #[derive(Default)]
 pub struct Brought {
     pub(super) parts: Parts,
@@ -20,80 +34,46 @@ pub struct Brought {
     pub(super) names: BTreeMap<usize, String>,
     /// The installed name of each chosen skill, by its folder.
     pub(super) skills: BTreeMap<PackPath, String>,
+    /// The plugin of each chosen skill, by its installed name.
+    pub(super) plugins: HashMap<String, usize>,
     /// What `plugin:name` becomes, as nothing has a plugin's namespace once it is installed.
     pub(super) renamed: HashMap<String, String>,
-    /// The files that the parts use, each with its plugin.
-    pub(super) files: BTreeSet<(usize, PackPath)>,
-    /// The installed skills that need their plugin's root, each with that plugin.
-    pub(super) rooted_skills: BTreeMap<String, usize>,
-    /// Whether each skill is installed as a folder of its own name.
+    /// The plugin files that parts and skills use, each with its plugin, by the key of their user's files.
+    pub(super) files: BTreeMap<String, BTreeSet<(usize, PackPath)>>,
     pub(super) is_flat: bool,
-    pub notes: Vec<String>,
+    /// The plugins whose parts `--with` installs.
+    in_scope: BTreeSet<usize>,
+    /// Every part that was asked for or named, whether or not it could be installed.
+    seen: BTreeSet<usize>,
+    pub needed_by: NeededBy,
+    /// The keys that were asked for or named, and not accepted.
+    pub refused: BTreeSet<String>,
     pub warnings: Vec<String>,
 }
 
 impl Brought {
-    /// `with` applies to the plugins of the chosen skills, or to every plugin when `is_everything`.
-    pub fn new(
-        pack: &Pack,
-        chosen: &[Chosen],
-        with: &BTreeSet<Kind>,
-        is_everything: bool,
-        is_flat: bool,
-    ) -> Result<Self> {
-        let mut brought = Self { parts: Parts::find(pack), is_flat, ..Self::default() };
-        let parts = &brought.parts;
-        let mut in_scope: BTreeSet<_> = chosen.iter().map(|one| parts.plugin_of(&one.skill.folder)).collect();
-        in_scope.extend((0..parts.plugins.len()).filter(|_| is_everything));
-        let asked = |(_, part): &(usize, &Part)| with.contains(&part.kind) && in_scope.contains(&part.plugin);
-        let mut queue: Vec<_> = parts.items.iter().enumerate().filter(asked).map(|(index, _)| index).collect();
-        let mut finder = Finder { pack, parts, by_plugin: HashMap::new() };
-        if parts.items.iter().any(|part| part.kind == Kind::Agents) {
-            for one in chosen {
-                let own = pack.own_files(one.skill).map(|(path, _)| path);
-                for page in own.chain(one.reach.shared.iter()).filter(|path| is_instructions(path)) {
-                    let bytes = pack.tree.files[page].read()?;
-                    queue.extend(finder.named_in(&text::decode(&bytes).text, parts.plugin_of(&one.skill.folder)));
-                }
-            }
+    pub fn new(pack: &Pack, chosen: &[Chosen], wanted: &Wanted) -> Result<Self> {
+        let (parts, mut brought) = (Parts::find(pack), Self { is_flat: wanted.is_flat, ..Self::default() });
+        if parts.items.is_empty() && !parts.plugins.iter().any(|plugin| plugin.is_declared) {
+            return Ok(Self { parts, in_scope: BTreeSet::from([0]), ..brought });
         }
-        let (mut seen, mut wanted) = (BTreeSet::new(), BTreeSet::new());
-        while let Some(index) = queue.pop() {
-            let part = &parts.items[index];
-            match part.document() {
-                _ if !seen.insert(index) => {}
-                Ok(document) => {
-                    // A description often names other subagents only to say when not to use this one.
-                    queue.extend(finder.named_in(document.body(), part.plugin));
-                    wanted.insert(index);
-                }
-                Err(fault) => brought.warnings.push(unreadable(part, fault)),
-            }
-        }
-        brought.notes = left_out(parts, &in_scope, &seen);
         brought.skills = chosen.iter().map(|one| (one.skill.folder.clone(), one.name.clone())).collect();
-        brought.name_parts(&wanted)?;
-        references::find_files(&mut brought, pack, chosen)?;
+        brought.plugins = chosen.iter().map(|one| (one.name.clone(), parts.plugin_of(&one.skill.folder))).collect();
+        brought.in_scope.extend(brought.plugins.values());
+        brought.in_scope.extend((0..parts.plugins.len()).filter(|_| wanted.is_everything));
+        brought.choose(pack, &parts, chosen, wanted)?;
+        brought.parts = parts;
+        references::find_files(&mut brought, pack, chosen, wanted.accepts)?;
         Ok(brought)
     }
 
     /// Every part of the pack's own root, under the names that it has there.
-    pub(super) fn of_root(pack: &Pack) -> Result<Self> {
-        let mut brought = Self { parts: Parts::find(pack), ..Self::default() };
-        let mut wanted = BTreeSet::new();
-        for (index, part) in brought.parts.of_plugin(0).iter().enumerate() {
-            match part.document() {
-                Ok(_) => _ = wanted.insert(index),
-                Err(fault) => brought.warnings.push(unreadable(part, fault)),
-            }
+    pub fn of_root(pack: &Pack) -> Self {
+        let (parts, mut brought) = (Parts::find(pack), Self::default());
+        for (index, part) in parts.of_plugin(0).iter().enumerate() {
+            brought.add(&parts, index, plain_name(part));
         }
-        brought.name_parts(&wanted)?;
-        brought.renamed.clear();
-        Ok(brought)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.names.is_empty() && self.files.is_empty()
+        Self { parts, ..brought }
     }
 
     /// Each part with its installed name.
@@ -101,151 +81,179 @@ impl Brought {
         self.names.iter().map(|(&index, name)| (&self.parts.items[index], name.as_str()))
     }
 
-    /// A hash of the source of each part, as `agents/NAME`, and of the files that they use, as `files`.
-    pub fn digests(&self, pack: &Pack) -> Result<BTreeMap<String, Hash>> {
-        let mut digests = BTreeMap::new();
-        for (part, name) in self.items() {
-            digests.insert(format!("{}/{name}", part.kind.word()), part.file.hash()?);
-        }
-        if !self.files.is_empty() {
-            let files = self.files.iter().map(|(_, path)| (path.as_str(), &pack.tree.files[path]));
-            digests.insert("files".to_owned(), Hash::of_files(files)?);
-        }
-        Ok(digests)
+    pub fn fills(&self, slot: Slot) -> bool {
+        self.needed_by.keys().any(|key| Slot::of_key(key) == Some(slot))
     }
 
-    /// A name that two different parts of the pack have gets its plugin's before it, whichever of them is installed.
-    fn name_parts(&mut self, wanted: &BTreeSet<usize>) -> Result<()> {
-        let parts = &self.parts;
-        let plain = |part: &Part| part.name().split('/').map(name::slug).collect::<Vec<_>>().join("/");
-        let kinds: BTreeSet<_> = wanted.iter().map(|&index| parts.items[index].kind).collect();
-        let mut namesakes: HashMap<_, Vec<&Part>> = HashMap::new();
-        for part in parts.items.iter().filter(|part| kinds.contains(&part.kind)) {
-            namesakes.entry((part.kind, plain(part))).or_default().push(part);
+    /// Each key with every file of the pack that it is made from.
+    pub fn sources(&self) -> impl Iterator<Item = (String, &PackPath)> {
+        let files = self.files.iter().flat_map(|(key, files)| files.iter().map(move |(_, path)| (key.clone(), path)));
+        self.items().map(|(part, name)| (key(part.kind, name), &part.path)).chain(files)
+    }
+
+    /// A hash of the source of each key.
+    pub fn digests(&self, pack: &Pack) -> Result<BTreeMap<String, Hash>> {
+        let parts = self.items().map(|(part, name)| Ok((key(part.kind, name), part.file.hash()?)));
+        let files = self.files.iter().map(|(key, files)| {
+            Ok((key.clone(), Hash::of_files(files.iter().map(|(_, path)| (path.as_str(), &pack.tree.files[path])))?))
+        });
+        parts.chain(files).collect()
+    }
+
+    /// The key of every part in the pack.
+    pub fn keys_in_pack(&self) -> BTreeSet<String> {
+        self.parts.items.iter().zip(installed_names(&self.parts)).map(|(part, name)| key(part.kind, &name)).collect()
+    }
+
+    fn choose(&mut self, pack: &Pack, parts: &Parts, chosen: &[Chosen], wanted: &Wanted) -> Result<()> {
+        let (names, mut finder) = (LazyCell::new(|| installed_names(parts)), Finder::new(pack, parts));
+        let is_asked = |index: &usize| wanted.selection.with.contains(&parts.items[*index].kind);
+        let mut starts =
+            vec![(None, (0..parts.items.len()).filter(|_| wanted.is_everything).filter(is_asked).collect())];
+        let has_agents = parts.items.iter().any(|part| part.kind == Kind::Agents);
+        for one in chosen {
+            let mut queue = if has_agents { finder.named_by(one)? } else { Vec::new() };
+            let beside = (0..parts.items.len()).filter(|&index| parts.items[index].plugin == self.plugins[&one.name]);
+            queue.extend(beside.take_while(|_| !wanted.is_everything).filter(is_asked));
+            starts.push((Some(&one.name), queue));
         }
-        let mut taken: HashMap<_, &Part> = HashMap::new();
-        for &index in wanted {
-            let (part, mut name) = (&parts.items[index], plain(&parts.items[index]));
-            let plugin = &parts.plugins[part.plugin].name;
-            let differs = |other: &Part| other.file.hash().ok() != part.file.hash().ok();
-            if namesakes[&(part.kind, name.clone())].iter().any(|other| other.plugin != part.plugin && differs(other)) {
-                name = name::slug(&format!("{plugin}-{name}"));
-            }
-            for written in [part.name(), &part.stem] {
-                self.renamed.insert(format!("{plugin}:{}", written.replace('/', ":")), name.replace('/', ":"));
-            }
-            match taken.get(&(part.kind, name.replace('/', "-"))) {
-                None => {
-                    taken.insert((part.kind, name.replace('/', "-")), part);
-                    self.names.insert(index, name);
+
+        // The subagents that each accepted part names, and the skills that need it.
+        let mut reached: BTreeMap<usize, (Vec<usize>, BTreeSet<Option<&String>>)> = BTreeMap::new();
+        for (skill, mut queue) in starts {
+            while let Some(index) = queue.pop() {
+                let part = &parts.items[index];
+                if self.seen.insert(index) {
+                    let key = key(part.kind, &names[index]);
+                    let is_accepted = (wanted.accepts)(&key) && !wanted.selection.leaves_out(&key);
+                    // The user may leave a subagent out to keep their own of that name.
+                    if is_accepted || wanted.selection.without.contains(&key) {
+                        self.rename(parts, part, &names[index]);
+                    }
+                    if !is_accepted {
+                        self.refused.insert(key);
+                        continue;
+                    }
+                    // A description often names other subagents only to say when not to use this one.
+                    let body = part.document().map_or("", |document| document.body());
+                    reached.insert(index, (finder.named_in(body, part.plugin), BTreeSet::new()));
                 }
-                Some(first) if differs(first) => {
-                    self.warnings.push(format!("{} is left out, as {} is also called `{name}`", part.path, first.path));
+                if let Some((named, needers)) = reached.get_mut(&index)
+                    && !needers.contains(&None)
+                    && needers.insert(skill)
+                {
+                    queue.extend(&*named);
                 }
-                Some(_) => {}
             }
         }
-        for (folder, name) in self.skills.iter().filter(|_| !wanted.is_empty() && self.is_flat) {
-            let plugin = &parts.plugins[parts.plugin_of(folder)].name;
+        for (index, (_, needers)) in reached {
+            if let Some(key) = self.add(parts, index, names[index].clone()) {
+                self.needed_by.entry(key).or_default().extend(needers.into_iter().flatten().cloned());
+            }
+        }
+        for (folder, name) in self.skills.iter().filter(|_| !self.names.is_empty() && self.is_flat) {
+            let plugin = &parts.plugins[self.plugins[name]].name;
             self.renamed.entry(format!("{plugin}:{}", folder.file_name())).or_insert_with(|| name.clone());
         }
         Ok(())
     }
-}
 
-fn unreadable(part: &Part, fault: &Unreadable) -> String {
-    format!("{}:{}: {}; this {} is left out", part.path, fault.line, fault.reason, part.kind.noun())
-}
-
-/// A README lists everything in its plugin, and tells the agent to run none of it.
-fn is_instructions(path: &PackPath) -> bool {
-    path.is_markdown() && !["README.md", "CHANGELOG.md"].iter().any(|name| path.file_name().eq_ignore_ascii_case(name))
-}
-
-/// Finds the subagents that a text names. A plugin's subagents are read when it is first asked about.
-struct Finder<'a> {
-    pack: &'a Pack,
-    parts: &'a Parts,
-    by_plugin: HashMap<usize, HashMap<&'a str, usize>>,
-}
-
-impl<'a> Finder<'a> {
-    fn agents(&mut self, plugin: usize) -> &HashMap<&'a str, usize> {
-        self.by_plugin.entry(plugin).or_insert_with(|| {
-            let items = self.parts.items.iter().enumerate();
-            let agents = items.filter(|(_, part)| part.plugin == plugin && part.kind == Kind::Agents);
-            agents.flat_map(|(index, part)| [(part.stem.as_str(), index), (part.name(), index)]).collect()
-        })
+    fn rename(&mut self, parts: &Parts, part: &Part, name: &str) {
+        for written in [part.name(), &part.stem].into_iter().filter(|_| part.document().is_ok()) {
+            let qualified = format!("{}:{}", parts.plugins[part.plugin].name, written.replace('/', ":"));
+            self.renamed.insert(qualified, name.replace('/', ":"));
+        }
     }
 
-    /// Any plugin's as `plugin:name`, and this plugin's by a bare name that is plainly meant as one.
-    fn named_in(&mut self, text: &str, plugin: usize) -> Vec<usize> {
-        let (pack, mut found) = (self.pack, Vec::<usize>::new());
-        for reference in qualified(text) {
-            if let Some(other) = self.parts.plugins.iter().position(|other| other.name == reference.plugin) {
-                let is_typed = text[..reference.span.start].ends_with('/');
-                found.extend(
-                    self.agents(other).get(reference.name.rsplit(':').next().unwrap_or_default()).filter(|_| !is_typed),
-                );
+    /// Returns the key under which the part, or an identical one, is installed.
+    fn add(&mut self, parts: &Parts, index: usize, name: String) -> Option<String> {
+        let (part, key) = (&parts.items[index], key(parts.items[index].kind, &name));
+        if let Err(fault) = part.document() {
+            let noun = part.kind.noun();
+            self.warnings.push(format!("{}:{}: {}; this {noun} is left out", part.path, fault.line, fault.reason));
+            return None;
+        }
+        // An agent that reads no sub-folders gets `git/commit` as `git-commit`.
+        let flat = |byte: u8| if byte == b'/' { b'-' } else { byte };
+        let is_taken = |other: &str| other.len() == name.len() && other.bytes().map(flat).eq(name.bytes().map(flat));
+        match self.names.iter().find(|(first, other)| is_taken(other) && parts.items[**first].kind == part.kind) {
+            None => _ = self.names.insert(index, name),
+            Some((&first, other)) if differ(&parts.items[first], part) || *other != name => {
+                let first = &parts.items[first].path;
+                self.warnings.push(format!("{} is left out, as {first} is also called `{name}`", part.path));
+                return None;
+            }
+            Some(_) => {}
+        }
+        Some(key)
+    }
+
+    /// Records that the skills which need `user` need its files too.
+    pub(super) fn add_files_of(&mut self, user: &str, files: BTreeSet<(usize, PackPath)>) {
+        if !files.is_empty() {
+            let skill = || user.split_once('/').map(|(_, name)| name.to_owned()).into_iter().collect();
+            self.needed_by.insert(files_key(user), self.needed_by.get(user).cloned().unwrap_or_else(skill));
+            self.files.insert(files_key(user), files);
+        }
+    }
+
+    /// What the plugins of the chosen skills have besides, and how to get it.
+    pub fn left_out(&self, selection: &PartSelection) -> Vec<String> {
+        let mut counts = BTreeMap::new();
+        for (index, part) in self.parts.items.iter().enumerate() {
+            let is_unwanted = selection.without.contains(part.kind.word());
+            if !self.seen.contains(&index) && self.in_scope.contains(&part.plugin) && !is_unwanted {
+                *counts.entry(part.kind).or_insert(0) += 1;
             }
         }
-        let agents = self.agents(plugin);
-        for (at, word) in words(if agents.is_empty() { "" } else { text }) {
-            let Some(&index) = agents.get(word).filter(|index| !found.contains(index)) else { continue };
-            let (before, after) = surroundings(text, at..at + word.len());
-            let is_quoted = before.ends_with(['`', '"', '\'', '*', '@']) && !after.starts_with(['/', '.']);
-            let [before, after] = [before, after].map(str::to_lowercase);
-            let is_beside = after
-                .trim_start_matches(['`', '"', '*', ' '])
-                .trim_start_matches("sub")
-                .trim_start_matches('-')
-                .starts_with("agent")
-                || ["agent", "agents/", "subagent_type"]
-                    .iter()
-                    .any(|cue| before.trim_end_matches(['`', '"', '*', ' ', ':', '=']).ends_with(cue));
-            let speaks_of_agent = before.contains("agent") || after.contains("agent");
-            // A plain word, or the name of a skill, needs more evidence than `security-reviewer` does.
-            let is_telling = word.contains(['-', '_']) && !pack.skills.iter().any(|skill| skill.name == word);
-            let is_named =
-                is_beside || (is_telling && (is_quoted || speaks_of_agent)) || (is_quoted && speaks_of_agent);
-            found.extend(is_named.then_some(index));
+        let mut notes = Vec::new();
+        if !counts.is_empty() {
+            let what: Vec<_> = counts.iter().map(|(&kind, &count)| Slot::Parts(kind).count(count)).collect();
+            let flag: Vec<_> = counts.keys().map(|kind| kind.word()).collect();
+            notes.push(format!("left out: {}; add `--with {}` to install that too", what.join(", "), flag.join(",")));
         }
-        found
+        let plugins = || self.in_scope.iter().map(|&index| &self.parts.plugins[index]);
+        let listed = |what: &str, files: Vec<&PackPath>| {
+            let more = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
+            files.first().map(|first| format!("{what} ({first}{more})"))
+        };
+        let hooks = listed("hooks", plugins().flat_map(|plugin| &plugin.hooks).collect());
+        let servers = listed("MCP servers", plugins().flat_map(|plugin| &plugin.servers).collect());
+        let code: Vec<_> = hooks.into_iter().chain(servers).collect();
+        if !code.is_empty() {
+            notes.push(format!(
+                "left out, because they run code: {}. To get them, add the pack with your agent's own plugin command; \
+                 `skillpack build --format plugin` makes a plugin of any pack",
+                code.join(" and ")
+            ));
+        }
+        notes
     }
 }
 
-fn left_out(parts: &Parts, in_scope: &BTreeSet<usize>, seen: &BTreeSet<usize>) -> Vec<String> {
-    let mut counts = BTreeMap::new();
-    for (_, part) in
-        parts.items.iter().enumerate().filter(|(index, part)| !seen.contains(index) && in_scope.contains(&part.plugin))
-    {
-        *counts.entry(part.kind).or_insert(0) += 1;
+/// A name that two different parts of the pack have gets its plugin's before it, whichever of them is installed.
+fn installed_names(parts: &Parts) -> Vec<String> {
+    let plain: Vec<_> = parts.items.iter().map(plain_name).collect();
+    let mut namesakes: HashMap<_, Vec<&Part>> = HashMap::new();
+    for (part, name) in parts.items.iter().zip(&plain) {
+        namesakes.entry((part.kind, name)).or_default().push(part);
     }
-    let mut notes = Vec::new();
-    if !counts.is_empty() {
-        let what: Vec<_> = counts
-            .iter()
-            .map(|(kind, &count)| format!("{count} {}{}", kind.noun(), if count == 1 { "" } else { "s" }))
-            .collect();
-        let flag: Vec<_> = counts.keys().map(|kind| kind.word()).collect();
-        notes.push(format!("left out: {}; `--with {}` installs them", what.join(", "), flag.join(",")));
+    let named = parts.items.iter().zip(&plain).map(|(part, name)| {
+        match namesakes[&(part.kind, name)].iter().any(|other| other.plugin != part.plugin && differ(part, other)) {
+            true => name::slug(&format!("{}-{name}", parts.plugins[part.plugin].name)),
+            false => name.clone(),
+        }
+    });
+    named.collect()
+}
+
+fn plain_name(part: &Part) -> String {
+    match part.kind {
+        Kind::Agents => name::slug(part.name()),
+        _ => part.name().split('/').map(name::slug).collect::<Vec<_>>().join("/"),
     }
-    let plugins = || in_scope.iter().map(|&index| &parts.plugins[index]);
-    let listed = |what: &str, files: Vec<&PackPath>| {
-        let more = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { String::new() };
-        files.first().map(|first| format!("{what} ({first}{more})"))
-    };
-    let hooks = listed("hooks", plugins().flat_map(|plugin| &plugin.hooks).collect());
-    let code: Vec<_> = hooks
-        .into_iter()
-        .chain(listed("MCP servers", plugins().flat_map(|plugin| &plugin.servers).collect()))
-        .collect();
-    if !code.is_empty() {
-        notes.push(format!(
-            "left out, because they run code: {}. To get them, add the pack with your agent's own plugin command; \
-             `skillpack build --format plugin` makes a plugin of any pack",
-            code.join(" and ")
-        ));
-    }
-    notes
+}
+
+fn differ(part: &Part, other: &Part) -> bool {
+    other.file.hash().ok() != part.file.hash().ok()
 }

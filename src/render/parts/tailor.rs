@@ -6,6 +6,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::selection::skill_files_key;
 use super::{Brought, Site, passages};
 use crate::pack::frontmatter::Head;
 use crate::pack::parts::passages::MARKS;
@@ -25,8 +26,13 @@ static CUES: LazyLock<AhoCorasick> = LazyLock::new(|| {
     AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(cues).expect("a short list of literals")
 });
 
-/// Returns whether any file changed. Run it before link mode, which copies what is changed.
-pub fn tailor(files: &mut RenderedFiles, readers: &[&Target], site: &Site, brought: &Brought) -> Result<bool> {
+/// Returns the files that it changed, as they were. Run it before link mode, which copies what is changed.
+pub fn tailor(
+    files: &mut RenderedFiles,
+    readers: &[&Target],
+    site: &Site,
+    brought: &Brought,
+) -> Result<Vec<(PackPath, Item)>> {
     let pass = Pass { files, readers, site, brought };
     let pages = files.items.par_iter().filter(|(path, _)| path.is_markdown());
     let changes =
@@ -40,7 +46,7 @@ pub fn tailor(files: &mut RenderedFiles, readers: &[&Target], site: &Site, broug
             titles.join(", ")
         ));
     }
-    let mut has_changed = false;
+    let mut replaced = Vec::new();
     for change in changes {
         if change.has_faults {
             files.warnings.push(format!(
@@ -49,11 +55,11 @@ pub fn tailor(files: &mut RenderedFiles, readers: &[&Target], site: &Site, broug
             ));
         }
         if let Some(file) = change.file {
-            files.items.insert(change.path, Item::File { file, source: None });
-            has_changed = true;
+            let old = files.items.insert(change.path.clone(), Item::File { file, source: None });
+            replaced.extend(old.map(|item| (change.path, item)));
         }
     }
-    Ok(has_changed)
+    Ok(replaced)
 }
 
 struct Pass<'a> {
@@ -82,9 +88,7 @@ impl Pass<'_> {
         }
         let resolved = passages::resolve(&decoded.text, self.readers);
         let text = resolved.fields.iter().fold(resolved.text, |text, yaml| passages::set_fields(&text, yaml));
-        let skill =
-            self.brought.skills.iter().find(|(_, name)| *name == path.top()).filter(|_| !self.brought.names.is_empty());
-        let mut edits = self.brought.name_edits(skill.map(|(folder, _)| self.brought.parts.plugin_of(folder)), &text);
+        let mut edits = self.brought.name_edits(self.brought.plugins.get(path.top()).copied(), &text);
         edits.extend(self.root_edits(path, &text));
         edits.extend(self.variable_edits(path, &text));
         let text = text::apply(&text, edits);
@@ -94,9 +98,9 @@ impl Pass<'_> {
 
     /// Points what is left of the plugin's root variable at the copy of that plugin.
     fn root_edits(&self, path: &PackPath, text: &str) -> Vec<Edit> {
-        let Some((&plugin, files)) = self.brought.rooted_skills.get(path.top()).zip(self.site.files.as_ref()) else {
-            return Vec::new();
-        };
+        let is_rooted = |_: &&String| self.brought.files.contains_key(&skill_files_key(path.top()));
+        let Some(files) = self.site.files.as_ref().filter(is_rooted) else { return Vec::new() };
+        let plugin = self.brought.plugins[path.top()];
         let copy = self.brought.copy_of(plugin, &self.brought.parts.plugins[plugin].root);
         rooted(text).map(|used| Edit::new(used.variable, format!("{files}/{copy}"))).collect()
     }
