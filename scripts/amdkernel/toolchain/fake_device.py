@@ -20,6 +20,13 @@ from amdkernel.toolchain.fake_driver import Launch, fake_driver
 GPU = torch.device("cuda", 0)
 _TOLD_THE_TRUTH = ("torch", "triton", "amdkernel")  # they would otherwise go on to use the GPU
 _PYTORCHS_NAMESPACES = re.compile(r"aten|prims|quantized|symm_mem|_?(?:inductor|c10d)\w*")
+_ACCELERATOR = {
+    "is_available": True,
+    "device_count": 1,
+    "current_accelerator": torch.device("cuda"),
+    "current_device_index": 0,
+    "synchronize": None,
+}
 
 
 @contextmanager
@@ -35,8 +42,18 @@ def fake_gpu(arch: str, device: str, launch: Launch | None = None) -> Iterator[N
         stack.enter_context(mock.patch.object(torch.version, "hip", torch.version.hip or "7.1.0"))
         for name, replacement in _torch_cuda(product).items():
             stack.enter_context(mock.patch.object(torch.cuda, name, replacement))
+        for name, answer in _ACCELERATOR.items():
+            if real := getattr(getattr(torch, "accelerator", None), name, None):
+                stack.enter_context(mock.patch.object(torch.accelerator, name, _answering(real, answer)))
+        set_default = torch.set_default_device
+        redirect = _RedirectCuda(device)
+        stack.enter_context(
+            mock.patch.object(
+                torch, "set_default_device", lambda to: set_default(redirect.redirect(to, True))
+            )
+        )
         stack.enter_context(mock.patch.object(torch, "Generator", _Generator))
-        stack.enter_context(_RedirectCuda(device))
+        stack.enter_context(redirect)
         yield
 
 
@@ -65,18 +82,23 @@ class _RedirectCuda(LastingMode):
 
     def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(function, "__name__", "") == "__get__":
-            answer = {"is_cuda": True, "device": GPU}.get(function.__self__.__name__)
-            if answer and not torch.compiler.is_compiling() and _asked_by_user():
+            answer = {"is_cuda": True, "is_cpu": False, "device": GPU}.get(function.__self__.__name__)
+            if answer is not None and not torch.compiler.is_compiling() and _asked_by_user():
                 return answer
             return function(*args)
         if function is torch.Tensor.cuda:
             return args[0].to(self.device)
+        if function is torch.Tensor.get_device and _asked_by_user():
+            return GPU.index
+        if function is torch.Tensor.pin_memory:
+            return args[0]
         if function is torch.Tensor.to:
-            args = [self._redirect(argument) for argument in args]
-        named = {name: self._redirect(value, name == "device") for name, value in (kwargs or {}).items()}
+            args = [self.redirect(argument, at == 1) for at, argument in enumerate(args)]
+        named = {name: self.redirect(value, name == "device") for name, value in (kwargs or {}).items()}
+        named.pop("pin_memory", None)
         return function(*args, **named)
 
-    def _redirect(self, value: Any, is_device: bool = False) -> Any:
+    def redirect(self, value: Any, is_device: bool = False) -> Any:
         names_gpu = isinstance(value, (str, torch.device)) and str(value).partition(":")[0] == "cuda"
         return self.device if names_gpu or (is_device and isinstance(value, int)) else value
 
@@ -93,6 +115,10 @@ class _Generator(metaclass=_CpuGeneratorType):
     """Replaces torch.Generator, so that one made for "cuda" serves the tensors that went to the CPU."""
 
 
+class FakeGpuPart(SimpleNamespace):
+    """Its name, in an AttributeError, shows that the fake is what lacks something."""
+
+
 class _NoDeviceSwitch(nullcontext[Any]):
     """Replaces `with torch.cuda.device(x.device)`."""
 
@@ -100,7 +126,7 @@ class _NoDeviceSwitch(nullcontext[Any]):
 def _torch_cuda(product: hardware.Product) -> dict[str, Callable[..., Any]]:
     target = product.target
     major, minor = int(target.name[3:-2]), int(target.name[-2])
-    properties = SimpleNamespace(
+    properties = FakeGpuPart(
         name=f"AMD {'Instinct' if product.name.startswith('MI') else 'Radeon'} {product.name}",
         gcnArchName=target.name + target.features,
         major=major,
@@ -109,8 +135,11 @@ def _torch_cuda(product: hardware.Product) -> dict[str, Callable[..., Any]]:
         warp_size=target.wave_size,
         total_memory=product.memory_gib << 30,
         shared_memory_per_block=target.lds_bytes,
+        shared_memory_per_multiprocessor=target.lds_bytes,
+        L2_cache_size=(product.l2_mib << 20) // product.xcds,
         max_threads_per_multi_processor=target.max_waves_per_simd * target.simds_per_cu * target.wave_size,
     )
+    stream = FakeGpuPart(cuda_stream=0, device=GPU, synchronize=lambda: None)
     answers = {
         "is_available": True,
         "is_bf16_supported": True,
@@ -119,13 +148,16 @@ def _torch_cuda(product: hardware.Product) -> dict[str, Callable[..., Any]]:
         "set_device": None,
         "device_count": 1,
         "synchronize": None,
-        "current_stream": SimpleNamespace(cuda_stream=0, device=GPU, synchronize=lambda: None),
+        "current_stream": stream,
+        "default_stream": stream,
+        "init": None,
+        "mem_get_info": (properties.total_memory, properties.total_memory),
         "get_device_properties": properties,
         "get_device_name": properties.name,
         "get_device_capability": (major, minor),
     }
     functions = {name: _answering(getattr(torch.cuda, name), answer) for name, answer in answers.items()}
-    return {**functions, "device": _NoDeviceSwitch}
+    return {**functions, "device": _NoDeviceSwitch, "_DeviceGuard": _NoDeviceSwitch}
 
 
 def _answering(real: Callable[..., Any], answer: Any) -> Callable[..., Any]:

@@ -86,6 +86,9 @@ class _Driver:
         """Triton keeps one compiler per device number, so each target needs its own."""
         return 1 + list(hardware.TARGETS).index(self.target.name)
 
+    def set_current_device(self, _device: int) -> None:
+        pass
+
     def get_current_stream(self, _device: int | None = None) -> int:
         return 0
 

@@ -25,7 +25,8 @@ from amdkernel.harness.tracebacks import (
 from amdkernel.modules import load_module
 
 _NEEDS_GPU = re.compile(
-    r"(?i:cuda)|\bGPU\b|ROCM_HOME|\bNinja\b|active drivers|\b_Driver\b|not implemented for"
+    r"(?i:cuda)|\bGPU\b|ROCM_HOME|\bNinja\b|active drivers|not implemented for|accelerator|dummy base class"
+    r"|\b_Driver\b|FakeGpuPart"
 )
 _WORKS_WITHOUT_GPU = re.compile(r"(?m)^  at .*|device=\S+|\.is_cuda|\.cuda\(\)")
 
