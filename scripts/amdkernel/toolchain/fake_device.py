@@ -20,6 +20,7 @@ from amdkernel.toolchain.fake_driver import Launch, fake_driver
 GPU = torch.device("cuda", 0)
 _TOLD_THE_TRUTH = ("torch", "triton", "amdkernel")  # they would otherwise go on to use the GPU
 _PYTORCHS_NAMESPACES = re.compile(r"aten|prims|quantized|symm_mem|_?(?:inductor|c10d)\w*")
+_LEGACY_TYPES = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _ACCELERATOR = {
     "is_available": True,
     "device_count": 1,
@@ -157,6 +158,7 @@ def _torch_cuda(product: hardware.Product) -> dict[str, Callable[..., Any]]:
         "get_device_capability": (major, minor),
     }
     functions = {name: _answering(getattr(torch.cuda, name), answer) for name, answer in answers.items()}
+    functions |= {f"{kind}Tensor": getattr(torch, f"{kind}Tensor") for kind in _LEGACY_TYPES}
     return {**functions, "device": _NoDeviceSwitch, "_DeviceGuard": _NoDeviceSwitch}
 
 

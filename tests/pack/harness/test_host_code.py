@@ -20,6 +20,7 @@ RUNS = [
     "torch.empty(3, pin_memory=True).pin_memory().to(0, non_blocking=True)",
     "with torch.device('cuda'), torch.cuda.device_of(x): torch.nn.Linear(4, 2).cuda()(x)",
     "torch.set_default_device('cuda'); torch.zeros(3); torch.set_default_device(None)",
+    "assert torch.cuda.IntTensor(2, 3).zero_().dtype == torch.int32",
     "triton.runtime.driver.active.set_current_device(0)",
 ]
 FAILS = {
