@@ -57,6 +57,8 @@ def excerpt(log: str) -> str:
 def failed_build(log: str) -> EmulatorError:
     """Blames the source only for a compiler's own complaint about it."""
     error = first_error(log)
+    if "unsupported target" in error:  # a kernel's way to say that it is for other GPUs
+        return CannotRun(error.partition("error:")[2].strip().strip('"'))
     if header := _LIBRARY_HEADER.search(error):
         hint = (
             "Set CK_PATH to a checkout of Composable Kernel." if header[1].startswith("ck") else SET_UP_HINT

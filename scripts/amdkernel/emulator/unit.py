@@ -75,6 +75,7 @@ class Unit:
         self.compiler = compiler
         self.options = options
         self.command = [*compiler.hip_command(options.target.name), "-fPIC", "-w", "-fno-gpu-rdc"]
+        self._wave = ["-mwavefrontsize64"] * (options.wave_size != options.target.wave_size)
         if options.is_extension:
             self.command += torch_support.flags()
 
@@ -134,15 +135,17 @@ class Unit:
         return arguments
 
     def _device_pass(self, inputs: list[str], ir: Path) -> None:
-        target = self.options.target
-        wave = ["-mwavefrontsize64"] if self.options.wave_size != target.wave_size else []
-        hooks = ["-include", str(_HOOKS)]
-        self._run(["--cuda-device-only", *wave], [*inputs, *hooks, *_FLAGS["device"]], ir)
-        # Only the back end knows whether the target has each instruction, and enough LDS.
-        clang = [str(self.compiler.path), "--target=amdgcn-amd-amdhsa", f"-mcpu={target.name}", *wave]
-        generated = self.compiler.build([*clang, *_FLAGS["back end"], str(ir), "-o", os.devnull], target.name)
+        self._run(["--cuda-device-only", *self._wave], [*inputs, "-include", str(_HOOKS), *_FLAGS["device"]], ir)
+        self.generate_code(ir, "-o", os.devnull)
+
+    def generate_code(self, ir: Path, *output: str) -> Build:
+        """Only the back end knows whether the target has each instruction, and enough LDS."""
+        arch = self.options.target.name
+        clang = [str(self.compiler.path), "--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", *self._wave]
+        generated = self.compiler.build([*clang, *_FLAGS["back end"], str(ir), *output], arch)
         if not generated.ok:
             raise failed_build("\n".join([generated.log, *generated.notes]))
+        return generated
 
     def _run(self, side: list[str], arguments: list[str], output: Path) -> None:
         command = [*self.command, *side]

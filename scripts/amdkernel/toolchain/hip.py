@@ -14,6 +14,8 @@ from amdkernel.toolchain.assembly import parse_kernels
 from amdkernel.toolchain.build import Build
 from amdkernel.toolchain.compiler import Compiler, find_compiler
 
+DECLARATIONS_NOTE = "PyTorch's headers were replaced by declarations, so the binding itself is unchecked."
+
 
 def compile_hip(path: Path | str, arch: str, flags: Sequence[str] = ()) -> Build:
     """Compile and assemble the device code, and read its kernels. PyTorch is not needed."""
@@ -86,7 +88,7 @@ def _with_binding(unit: _Unit, build: Build) -> Build:
             break
         unit.replace_text(text)
         left_out += names
-    build.notes.append("PyTorch's headers were replaced by declarations, so the binding itself is unchecked.")
+    build.notes.append(DECLARATIONS_NOTE)
     if left_out:
         build.notes.append(
             f"Left out, with any template kernel that only they launch: {', '.join(left_out)}. "

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from amdkernel import emulator, lanes
+from amdkernel.toolchain.real_binding import compile_extension
 from emulator.device_code import KERNELS
 
 X = torch.arange(70.0).view(7, 10)
@@ -52,3 +53,15 @@ def test_a_file_with_no_run_is_told_what_to_add(tmp_path):
     (tmp_path / "bare.hip").write_text("int nothing;\n")
     with pytest.raises(emulator.BuildFailed, match="exports no `run`: add PYBIND11_MODULE"):
         emulator.load_extension(tmp_path / "bare.hip")
+
+
+def test_inspection_turns_to_pytorchs_own_headers_when_declarations_fall_short(tmp_path):
+    (tmp_path / "k.cu").write_text(
+        """#include <cuda_runtime.h>
+        #include <torch/types.h>
+        #include <ATen/AccumulateType.h>
+        template <class T> __global__ void square(T* x) { at::acc_type<T, true> v = *x; *x = v * v; }
+        void run(torch::Tensor x, cudaStream_t stream) { square<<<1, 1, 0, stream>>>(x.data_ptr<at::Half>()); }"""
+    )
+    (kernel,) = compile_extension(tmp_path / "k.cu", "gfx942").kernels
+    assert kernel.name == "square<c10::Half>" and kernel.widths("load") == {16: 1}
