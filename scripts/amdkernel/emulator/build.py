@@ -97,12 +97,12 @@ def missing_symbol(name: str) -> CannotRun:
     if re.match(r"_*(?:hip|roc|nccl|miopen)|_ZNK?(?:2at|3c10)|(?:at|c10)::", name):
         return not_modelled(f"the library function {name}")
     return CannotRun(
-        f"nothing defines {name}. Add the source that has it (--source); the emulator links no libraries"
+        f"nothing defines {name}. Add the source that has it (--source); the emulator links no other libraries"
     )
 
 
 def _hip_runtime(compiler: Compiler, options: Options) -> Path:
-    names = ["hip_runtime.cpp", *["torch_overrides.cpp"] * options.is_extension]
+    names = ["hip_runtime.cpp", "blas.cpp", *["torch_overrides.cpp"] * options.is_extension]
     flags = [
         "-std=c++17",
         "-O1",
@@ -118,7 +118,9 @@ def _hip_runtime(compiler: Compiler, options: Options) -> Path:
             native.run_compiler(*flags, "-x", "c++", "-c", native.SOURCES / name, "-o", folder / f"{name}.o")
         return [compiler.rocm / "include" / "hip" / "hip_runtime_api.h"]
 
-    sources = cache.digest(native.SOURCES / name for name in (*names, "api.h"))
+    sources = cache.digest(
+        native.SOURCES / name for name in (*names, "api.h", "library_calls.h", "machine.h")
+    )
     return cache.cached("hip", (sources, flags, compiler.version), compile_all)
 
 

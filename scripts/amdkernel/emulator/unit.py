@@ -23,12 +23,14 @@ StrPath = str | os.PathLike[str]
 _HEADER_SETTING = re.compile(r"-D(?:_*(?:HIP|CUDA)_(?:NO|ENABLE|DISABLE|FP8)\w+|NDEBUG|_GLIBCXX\w+)(?:=.*)?")
 _OUR_PART_OF_TORCH = re.compile(
     r"\b(?:at|c10)::(?:cuda|hip)\b|\b(?:CUDA|HIP)\w*(?:Stream|Guard)|\b(?:C10|AT|TORCH)_(?:CUDA|HIP)|/headers-\w+/"
+    r"|(?i:hipsparse|hipsolver|hipblas)"
 )
 # Errors that neither our choice of PyTorch's headers nor our names for its GPU can cause.
 _PLAIN_MISTAKE = re.compile(
     r"error: (?:use of undeclared identifier|unknown type name|expected '[;)\]]'|.* file not found"
     r"|'__builtin_amdgcn\w+' needs target feature)(?!.*CPU)"
 )
+_BLAS_HANDLE = "namespace at::cuda { inline hipblasHandle_t getCurrentCUDABlasHandle() { return {}; } }"
 _HOOKS = native.SOURCES / "device_hooks.h"
 _FLAGS = {
     "device": ("-gline-tables-only", "-S", "-emit-llvm"),
@@ -98,6 +100,8 @@ class Unit:
     def _preamble(self) -> str:
         """What PyTorch's builder and its hipify would add."""
         lines = ["#include <hip/hip_runtime.h>"] * self.source.lacks_hip_header
+        if self.source.uses_torch and re.search("(?i:cublas|hipblas)|BlasHandle", self.source.text):
+            lines += ["#include <hipblas/hipblas.h>", _BLAS_HANDLE]  # PyTorch's own context header has both
         if self.options.extension_name not in (None, "kernel"):  # the precompiled headers have that name
             lines += [
                 "#undef TORCH_EXTENSION_NAME",
@@ -135,7 +139,9 @@ class Unit:
         return arguments
 
     def _device_pass(self, inputs: list[str], ir: Path) -> None:
-        self._run(["--cuda-device-only", *self._wave], [*inputs, "-include", str(_HOOKS), *_FLAGS["device"]], ir)
+        self._run(
+            ["--cuda-device-only", *self._wave], [*inputs, "-include", str(_HOOKS), *_FLAGS["device"]], ir
+        )
         self.generate_code(ir, "-o", os.devnull)
 
     def generate_code(self, ir: Path, *output: str) -> Build:

@@ -91,3 +91,10 @@ def test_packed_integers_saturate():
     reals = torch.randn(64, 2)
     normalised = call("gfx942", "cvt_pknorm_i16", "a, b", *reals.T).view(torch.int16)
     assert torch.equal(normalised, (reals.double().clamp(-1, 1) * 32767).round())
+
+
+def test_a_negative_float_wraps_in_an_unsigned_byte():
+    """C++ leaves it undefined, but AITER's MXFP4 quantiser relies on the GPU's v_cvt_i32_f32."""
+    values, result = torch.arange(64.0) - 32, torch.zeros(64, dtype=torch.uint8)
+    launch(f"{BARE}KERNEL k(float* x, unsigned char* y) {{ y[T] = x[T]; }}", "gfx942", "k", values, result)
+    assert torch.equal(result, values.long() % 256)

@@ -47,6 +47,18 @@ def test_the_runtime_api_and_workgroups_that_wait_for_each_other():
         emulator.run_program([KERNELS / "runtime.hip"], ["plain launch"], arch="gfx950")
 
 
+def test_library_gemms():
+    assert emulator.run_program([KERNELS / "blas.hip"]).stdout.splitlines() == [
+        "0: 36 46 47 60",
+        "3: 36 46 47 60",
+        "0: 6 8 12 16",
+        "0: 35 44 44 56",
+        "0: 105 132 132 168",
+    ]
+    with pytest.raises(emulator.KernelFault, match="a GEMM's matrix of 32 bytes runs past the end"):
+        emulator.run_program([KERNELS / "blas.hip"], ["too deep"])
+
+
 def test_utf16_files_with_awkward_names_are_rebuilt_when_a_header_changes(tmp_path):
     source = tmp_path / 'a "é" b.hip'
     text = """#include <hip/hip_runtime.h>
@@ -92,7 +104,8 @@ def program(body, host=""):
         "assembly",
         "own header",
         "library header",
-        "target", "symbol",
+        "target",
+        "symbol",
         "malloc",
         "API",
     ],

@@ -13,6 +13,27 @@
 #include <vector>
 
 #include "api.h"
+#include "library_calls.h"
+
+using namespace emulator;
+
+void emulator::stop() {
+#ifdef EMULATOR_IN_PYTHON
+  throw std::runtime_error(emulator_failure_message());
+#else
+  std::fprintf(stderr, "\nemulator: %s\n", emulator_failure_message());
+  std::fflush(nullptr);
+  std::_Exit(emulator_take_failure());
+#endif
+}
+
+// Host memory is not known to the emulator, so only a range that starts in device memory can be checked.
+void emulator::check_range(const void* start, size_t bytes, const char* call) {
+  if (!bytes || (start && (!emulator_has_memory(start, 1) || emulator_has_memory(start, bytes)))) return;
+  const std::string what = start ? " runs past the end of a device buffer" : " is given a null pointer";
+  emulator_fail(kEmulatorKernelFault, (call + (" of " + std::to_string(bytes)) + " bytes" + what).c_str());
+  stop();
+}
 
 struct ihipEvent_t {
   std::chrono::steady_clock::time_point time;
@@ -52,30 +73,12 @@ thread_local hipError_t last_error;
 
 hipError_t error(hipError_t code) { return last_error = code; }
 
-[[noreturn]] void stop() {
-#ifdef EMULATOR_IN_PYTHON
-  throw std::runtime_error(emulator_failure_message());
-#else
-  std::fprintf(stderr, "\nemulator: %s\n", emulator_failure_message());
-  std::fflush(nullptr);
-  std::_Exit(emulator_take_failure());
-#endif
-}
-
 hipError_t launch(const void* function, dim3 grid, dim3 block, void** arguments, size_t lds_bytes, bool cooperative) {
   const auto found = symbols().find(function);
   if (found == symbols().end()) return error(hipErrorInvalidDeviceFunction);
   const EmulatorLaunch shape = {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, lds_bytes, arguments, cooperative};
   if (emulator_launch(found->second.module->program(), found->second.name, &shape)) stop();
   return hipSuccess;
-}
-
-// Host memory is not known to the emulator, so only a range that starts in device memory can be checked.
-void check_range(const void* start, size_t bytes, const char* call) {
-  if (!bytes || (start && (!emulator_has_memory(start, 1) || emulator_has_memory(start, bytes)))) return;
-  const std::string what = start ? " runs past the end of a device buffer" : " is given a null pointer";
-  emulator_fail(kEmulatorKernelFault, (call + (" of " + std::to_string(bytes)) + " bytes" + what).c_str());
-  stop();
 }
 
 char* variable(const void* symbol, size_t* bytes) {

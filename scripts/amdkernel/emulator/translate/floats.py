@@ -88,10 +88,18 @@ def cast(code: Code, opcode: str, value: Register, source: Type, target: Type) -
     if opcode in ("fpext", "fptrunc"):
         return convert(code, value, source.kind, target.kind)
     if opcode in ("fptosi", "fptoui"):
-        wide = wide_kind(source.kind)
-        return code.compute(opcode, (convert(code, value, source.kind, wide),), BITS[wide], target.bits)
+        if target.bits >= 32 or (source.kind, target.bits) == ("half", 16):
+            return _to_integer(code, opcode, value, source.kind, target.bits)
+        # Out of range this is undefined, and kernels rely on what the compiler does: it converts to 32 bits.
+        return code.field(_to_integer(code, "fptosi", value, source.kind, 32), 0, target.bits)
     wide = "float" if target.kind == "float" else "double"
     return convert(code, code.compute(opcode, (value,), BITS[wide], source.bits), wide, target.kind)
+
+
+def _to_integer(code: Code, opcode: str, value: Register, kind: str, bits: int) -> Register:
+    """Saturates."""
+    wide = wide_kind(kind)
+    return code.compute(opcode, (convert(code, value, kind, wide),), BITS[wide], bits)
 
 
 def power_of_two(code: Code, exponent: Register) -> Register:
@@ -208,7 +216,7 @@ def _classify(code: Code, call: Call) -> Register:
 
 @elementwise("(fpto[su]i).sat")
 def _saturating_cast(code: Code, call: Call) -> Register:
-    return cast(code, call.match[1], call[0], call.types[0], call.type)
+    return _to_integer(code, call.match[1], call[0], call.types[0].kind, call.type.bits)
 
 
 @elementwise("l?l(rint|round)")
