@@ -40,7 +40,8 @@ def main(arguments: argparse.Namespace) -> int:
         import torch
     except (ImportError, OSError) as error:
         raise cli.CouldNotRunError(
-            f"{sys.executable} cannot import PyTorch ({error}); run check-rocm.sh"
+            f"{sys.executable} cannot import PyTorch ({error}). With an AMD GPU, run check-rocm.sh. "
+            f"{cli.SET_UP_HINT}"
         ) from None
     try:
         results = [measure(torch, index, arguments) for index in choose(torch, arguments)]

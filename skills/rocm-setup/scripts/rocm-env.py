@@ -68,7 +68,8 @@ def find(system: System, prefix: Path | None) -> list[Installation]:
         if found := installations.find_installations(system, os.environ, sys.executable):
             return found
         raise cli.CouldNotRunError(
-            "found no ROCm; name its folder with --prefix, or see references/setup/installing.md"
+            "found no ROCm; name its folder with --prefix, or see references/setup/installing.md. "
+            "Only to compile and verify kernels, run setup-toolchain.py, which needs no GPU and no root"
         )
     for folder in (prefix, prefix / "install", prefix / "core"):
         if rocm := installations.read_installation(system, folder.absolute(), "--prefix"):

@@ -31,7 +31,8 @@ def main(arguments: argparse.Namespace) -> int:
     torch = cross_checks.ask_torch(sys.executable, arguments.timeout)
     if torch.version is None:
         raise cli.CouldNotRunError(
-            f"{sys.executable} cannot import PyTorch ({torch.error}); run check-rocm.sh"
+            f"{sys.executable} cannot import PyTorch ({torch.error}). With an AMD GPU, run check-rocm.sh. "
+            f"{cli.SET_UP_HINT}"
         )
     names = [] if arguments.device == "cpu" else [f"cuda:{index}" for index in range(torch.count)]
     problem = None if names else why_not_the_cpu(arguments.device, bool(torch.hip), System())

@@ -381,6 +381,22 @@ LOADER = {
 }
 
 RUNNING = {
+    "a card on the radeon driver": Fault(
+        lambda m: m.unload().torch(count=0).link(f"{m.card(0)}/driver", "../../drivers/radeon"),
+        "error:driver-radeon",
+    ),
+    "a rocBLAS with a relative's kernels": Fault(
+        lambda m: (
+            m.gpus(RX6600)
+            .no_torch()
+            .write("opt/rocm-7.2.0/lib/rocblas/library/TensileLibrary_lazy_gfx1030.dat")
+        ),
+        "warning:rocblas-target-missing warning:torch-missing",
+        ("export HSA_OVERRIDE_GFX_VERSION=10.3.0",),
+    ),
+    "AITER on a Radeon": Fault(
+        lambda m: m.gpus(RX9070).set(SGLANG_USE_AITER="true"), "warning:aiter-on-radeon"
+    ),
     "a container with no home": Fault(
         lambda m: m.container().write("opt/home/file").chmod("opt/home", 0o555).set(HOME="/opt/home"),
         "warning:cache-unwritable",

@@ -59,6 +59,9 @@ HEALTHY = {
     "interfaces by prefix": lambda m: m.write("sys/class/net/eth0/mtu").set(
         NCCL_SOCKET_IFNAME="ib,eth", GLOO_SOCKET_IFNAME="eth0"
     ),
+    "AITER on an Instinct, with its rocBLAS": lambda m: m.set(VLLM_ROCM_USE_AITER="1").write(
+        "opt/rocm-7.2.0/lib/rocblas/library/TensileLibrary_lazy_gfx942.dat"
+    ),
     "fixed clocks": lambda m: m.pci(0, power_dpm_force_performance_level="perf_determinism"),
     "a PyTorch that chatters": lambda m: m.torch(on_import="print('{banner', end='')"),
 }
@@ -143,3 +146,9 @@ def test_bad_arguments_are_refused(machine, arguments):
     code, report = machine.json("check-rocm.sh", *arguments)
     assert code == 2
     assert arguments[0].partition("=")[0] in report["error"]
+
+
+def test_partitions_are_not_counted_as_cards(machine):
+    machine.gpus(*[sim.MI308X] * 8, partitions=4)
+    facts = machine.json("check-rocm.sh", "--no-torch")[1]["facts"]
+    assert facts["gpus"] == "8 x MI308X (gfx942) in 4 partitions each"

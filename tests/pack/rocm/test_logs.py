@@ -121,3 +121,13 @@ def test_a_full_disk_under_a_cache(monkeypatch, tmp_path):
 def test_out_of_memory_names_the_other_processes(machine):
     machine.gpus(sim.MI300X).pci(0, mem_info_vram_total=192 << 30, mem_info_vram_used=190 << 30)
     assert ids(machine.json("check-rocm.sh", "--message", "HIP out of memory.")[1]) == ["memory-in-use"]
+
+
+def test_a_missing_library_is_looked_for_and_not_blamed_on_an_absent_pytorch(machine):
+    machine.no_torch().write("opt/rocm-7.2.0/lib/libamd_comgr.so.3")
+    message = (
+        "rocminfo: error while loading shared libraries: libamd_comgr.so.2: cannot open shared object file"
+    )
+    first = machine.json("check-rocm.sh", "--message", message)[1]["findings"][0]
+    assert first["id"] == "rocm-library-missing"
+    assert "/opt/rocm-7.2.0/lib holds libamd_comgr.so.3" in first["evidence"]

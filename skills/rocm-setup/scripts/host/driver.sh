@@ -18,7 +18,7 @@ check_driver() {
             "AMD GPU at ${cards[*]}; no /sys/module/amdgpu; this is a container" \
             "# Run this check on the host. A container shares the host's kernel and cannot fix it."
     else
-        check_passthrough || explain_unloaded_driver
+        check_other_driver || explain_unloaded_driver
     fi
 }
 
@@ -57,7 +57,7 @@ check_loaded_driver() {
     if ((in_container)) && [[ ! -e $root/dev/kfd ]]; then
         report_container_devices /dev/kfd
     elif ((gpu_count + withheld_count == 0 && ${#cards[@]})); then
-        check_passthrough || explain_idle_cards error "${cards[@]}"
+        check_other_driver || explain_idle_cards error "${cards[@]}"
     elif [[ ! -e $root/dev/kfd ]]; then
         report error kfd-missing "The driver is loaded, but its compute device /dev/kfd does not exist." \
             "/sys/module/amdgpu exists" \
@@ -82,11 +82,18 @@ report_container_devices() {
             "# In Kubernetes, request the resource amd.com/gpu.")"
 }
 
-check_passthrough() {
-    local card
+# Succeeds when every card is held by a driver other than amdgpu.
+check_other_driver() {
+    local card driver
     for card in "${cards[@]}"; do
-        [[ $(readlink -- "$root/sys/bus/pci/devices/$card/driver") == */vfio-pci ]] || return 1
+        driver=$(readlink -- "$root/sys/bus/pci/devices/$card/driver")
+        [[ $driver == */vfio-pci || $driver == */radeon ]] || return 1
     done
+    if [[ $driver == */radeon ]]; then
+        report error driver-radeon "The old radeon driver holds the GPU, and ROCm needs amdgpu." "${cards[*]} bound to radeon" \
+            "# That driver takes only cards from before 2015, and no current ROCm supports those. Use Vulkan or a newer card."
+        return
+    fi
     report error gpu-passed-through "The GPU is reserved for virtual machines." "${cards[*]} bound to vfio-pci" \
         "$(lines "# Use it inside the guest. To take it back, remove the vfio-pci ids that this finds, and reboot:" \
             "grep -r vfio /etc/modprobe.d /etc/default/grub")"

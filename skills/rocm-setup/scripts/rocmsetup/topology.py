@@ -14,6 +14,8 @@ PCI = Path("/sys/bus/pci/devices")
 GIB = 1 << 30
 _VRAM_HEAPS = (1, 2)  # the part that the CPU can address, and the rest
 _PARTITION_MODES = {2: "DPX", 3: "TPX", 4: "QPX"}
+# By PCI id. AMD publishes no clocks or peak rates for this card, so hardware.json has no row for it.
+_NAMES_ONLY = {0x74A2: "MI308X"}
 
 
 @dataclass
@@ -68,9 +70,8 @@ def _device(system: System, node: Path, values: dict[str, int]) -> Device:
     units = values["simd_count"] // (values.get("simd_per_cu") or (2 if version >= 100000 else 4))
     address = _pci_address(system, values)
     card = PCI / address
-    product = hardware.find_product_by_pci_id(
-        values.get("device_id", 0), system.number(card / "revision"), units
-    )
+    device_id = values.get("device_id", 0)
+    product = hardware.find_product_by_pci_id(device_id, system.number(card / "revision"), units)
     mode = _partition_mode(product, units)
     minor = values.get("drm_render_minor")
     render_node = f"/dev/dri/renderD{minor}" if minor else None
@@ -80,7 +81,9 @@ def _device(system: System, node: Path, values: dict[str, int]) -> Device:
     return Device(
         arch=arch if version else product.target.name if product else "unknown",
         source="kfd",
-        product=product.name if product else system.text(card / "product_name") or None,
+        product=product.name
+        if product
+        else _NAMES_ONLY.get(device_id) or system.text(card / "product_name") or None,
         compute_units=units,
         memory_gib=round(memory / GIB, 1) or None,
         compute_partition=system.text(card / "current_compute_partition") or mode,

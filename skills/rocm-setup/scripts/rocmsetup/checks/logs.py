@@ -13,6 +13,7 @@ from rocmsetup.checks.traits import traits
 
 _SHOWN_CHARACTERS = 240
 _MOST_ALTERNATIVES = 4
+_MISSING_LIBRARY = re.compile(r"(lib[\w-]+)\.so[\d.]*: cannot open")
 _LOOKS_LIKE_AN_ERROR = re.compile(r"error|fail|fault|fatal|abort|cannot|unable", re.IGNORECASE)
 
 
@@ -53,9 +54,9 @@ def cause_of(error: str, machine: Machine) -> tuple[Cause, str] | None:
 
 def _likeliest(match: Match, machine: Machine, known: set[str], found: dict[str, str]) -> Finding:
     possible = [cause for cause in match.message.causes if cause.fits(known) and cause.id not in found]
-    ruled_out = [cause for cause in possible if _was_examined(cause, machine)]
+    ruled_out = [cause for cause in possible if _was_examined(cause, machine, known)]
     remaining = [cause for cause in possible if cause not in ruled_out]
-    evidence = [_quote(match)]
+    evidence = [_quote(match), *_installed_copies(match, machine)]
     if ruled_out:
         evidence.append(f"ruled out on this machine: {', '.join(cause.id for cause in ruled_out)}")
     if not remaining:
@@ -72,10 +73,21 @@ def _likeliest(match: Match, machine: Machine, known: set[str], found: dict[str,
     return Finding(severity, first.id, f"Likely: {first.summary(match.words)}", evidence, first.shell_lines)
 
 
-def _was_examined(cause: Cause, machine: Machine) -> bool:
+def _was_examined(cause: Cause, machine: Machine, known: set[str]) -> bool:
     if machine.gpu_state == "absent" or not cause.checked:
         return False
-    return cause.checked != "pytorch" or bool(machine.torch and machine.torch.version)
+    if cause.checked != "pytorch" or (machine.torch and machine.torch.version):
+        return True
+    return bool(machine.torch and machine.torch.missing and "python-log" not in known)
+
+
+def _installed_copies(match: Match, machine: Machine) -> Iterator[str]:
+    """What this ROCm holds of a library that the loader could not find."""
+    wanted = _MISSING_LIBRARY.search(match.line)
+    if wanted and match.message.name == "rocm-library" and machine.installations:
+        folder = machine.installations[0].path / "lib"
+        names = [path.name for path in machine.system.children(folder, f"{wanted[1]}.so*")]
+        yield f"{folder} holds {' '.join(names) or f'no {wanted[1]}'}"
 
 
 def _alternatives(lead: str, causes: list[Cause], match: Match) -> Iterator[str]:

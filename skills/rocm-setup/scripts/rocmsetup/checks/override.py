@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rocmsetup import targets
 from rocmsetup.checks.findings import Finding, Machine
@@ -41,6 +41,17 @@ def effective_target(machine: Machine, device: Device) -> str:
     """The target whose code the GPU will be given, once an override that cannot work is removed."""
     posing_as = _parse(machine.environment.get(_variable(machine, device), ""))
     return posing_as if posing_as and targets.can_pose_as(device.arch, posing_as) else device.arch
+
+
+def workaround(arch: str, built_for: Iterable[str]) -> list[str]:
+    """The lines that make a Radeon run a close relative's code, if `built_for` has one."""
+    kin = next((name for name in built_for if targets.can_pose_as(arch, name)), None)
+    version = targets.version_of(kin) if kin else None
+    return (
+        ["# An unsupported workaround:", f"export {VARIABLE}={'.'.join(map(str, version))}"]
+        if version
+        else []
+    )
 
 
 def _variable(machine: Machine, device: Device) -> str:

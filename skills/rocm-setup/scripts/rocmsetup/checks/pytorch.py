@@ -93,14 +93,10 @@ def _missing_targets(machine: Machine, torch: Torch) -> Iterator[Finding]:
         summary = f"This PyTorch has no code for {target}, so kernels fail with 'invalid device function'."
         evidence = [f"torch {torch.version} is built for {' '.join(torch.built_for)}"]
         fix = [f"# Install a build for {arch}:", *_reinstall(torch)]
-        kin = next((name for name in torch.built_for if targets.can_pose_as(arch, name)), None)
         if targets.is_covered(arch, torch.built_for):
             fix = [f"unset {override.VARIABLE}"]
-        elif kin and (version := targets.version_of(kin)):
-            fix = [
-                f"# Install a build for {arch} (references/setup/pytorch.md). An unsupported workaround:",
-                f"export {override.VARIABLE}={'.'.join(map(str, version))}",
-            ]
+        elif workaround := override.workaround(arch, torch.built_for):
+            fix = [f"# Install a build for {arch}: references/setup/pytorch.md", *workaround]
         yield Finding("error", "torch-target-missing", summary, evidence, fix)
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from amdkernel import hardware
 from amdkernel.cli import CouldNotRunError
-from rocmsetup import installations
+from rocmsetup import installations, targets
 from rocmsetup.checks import override
 from rocmsetup.checks.findings import Finding, Machine, known
 from rocmsetup.installations import ROOT_VARIABLES, Installation
@@ -25,6 +26,7 @@ def check(machine: Machine) -> Iterator[Finding]:
         rocm = machine.installations[0]
         yield from _too_old(machine, rocm)
         yield from _device_wheels(machine, rocm)
+        yield from _blas_kernels(machine, rocm)
         yield from _choice(machine, rocm)
         yield from _device_libraries(rocm)
     elif machine.gpu_state != "absent":
@@ -83,6 +85,24 @@ def _device_wheels(machine: Machine, rocm: Installation) -> Iterator[Finding]:
             yield Finding(
                 "error", "rocm-device-wheel-missing", summary, [f"installed: {' '.join(have)}"], fix
             )
+
+
+def _blas_kernels(machine: Machine, rocm: Installation) -> Iterator[Finding]:
+    """A working PyTorch brings its own rocBLAS, and is checked by itself."""
+    files = machine.system.children(rocm.path / "lib/rocblas/library", "TensileLibrary*gfx*")
+    have = sorted(
+        {name for file in files for name in re.findall(r"gfx[0-9a-f]+(?:(?:-\d)?-generic)?", file.name)}
+    )
+    if not have or rocm.kind == "wheels" or machine.environment.get("ROCBLAS_TENSILE_LIBPATH"):
+        return
+    for target in sorted({override.effective_target(machine, device) for device in machine.workers}):
+        if target != "unknown" and not targets.is_covered(target, have):
+            summary = f"This ROCm's rocBLAS has no kernels for {target}, so programs that use it abort."
+            fix = [f"# Install a ROCm that has {target}: references/setup/supported-gpus.md"]
+            fix += override.workaround(target, have)
+            has_own = machine.torch and machine.torch.hip and machine.torch.count
+            evidence = [f"{rocm.path}/lib/rocblas/library has {' '.join(have)}"]
+            yield Finding("note" if has_own else "warning", "rocblas-target-missing", summary, evidence, fix)
 
 
 def _choice(machine: Machine, rocm: Installation) -> Iterator[Finding]:

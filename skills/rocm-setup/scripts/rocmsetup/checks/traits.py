@@ -24,6 +24,8 @@ def traits(machine: Machine, log: str) -> set[str]:
         "mixed-gpus": len({device.arch for device in devices}) > 1,
         "partitioned": any(device.compute_partition not in (None, "SPX") for device in devices),
         "memory-in-use": any(_is_mostly_used(machine, device.pci) for device in machine.workers),
+        "python-log": bool(re.search(r"torch|python|Traceback|ImportError|OSError", log)),
+        "space-in-python-path": bool(machine.torch and " " in machine.torch.python),
         "fp8": bool(re.search(r"float8|fp8|_scaled_mm", log, re.IGNORECASE)),
     }
     return arches | {f"${name}" for name in variables} | {name for name, is_true in holds.items() if is_true}

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from rocmsetup.checks.findings import Finding, Machine
+from rocmsetup.checks.findings import Finding, Machine, known
 from rocmsetup.topology import PCI
 
 _DEFAULT_SHM_KIB = 64 * 1024
+_AITER_SWITCHES = ("SGLANG_USE_AITER", "VLLM_ROCM_USE_AITER")
 
 
 def check(machine: Machine) -> Iterator[Finding]:
@@ -17,8 +18,18 @@ def check(machine: Machine) -> Iterator[Finding]:
     if len(cards) > 1 and machine.workers[0].arch.startswith("gfx9"):
         yield from _iommu(machine, cards)
         yield from _numa_balancing(machine)
+    yield from _aiter(machine)
     if machine.in_container:
         yield from _shared_memory(machine)
+
+
+def _aiter(machine: Machine) -> Iterator[Finding]:
+    """Serving images are made for Instinct cards, and turn AITER on."""
+    enabled = [name for name in _AITER_SWITCHES if machine.environment.get(name, "").lower() in ("1", "true")]
+    radeons = sorted({device.arch for device in machine.workers if device.arch.startswith("gfx1")})
+    if enabled and radeons:
+        evidence = [*map(machine.setting, enabled), f"the GPU is {' and '.join(radeons)}"]
+        yield known("warning", "aiter-on-radeon", evidence)
 
 
 def _small_bar(machine: Machine, cards: list[str]) -> Iterator[Finding]:
