@@ -8,9 +8,9 @@ import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from amdkernel.processes import run_tool
 from amdkernel.text import read_text
 from amdkernel.toolchain.assembler import assemble
-from amdkernel.toolchain.compiler import run_tool
 from pagecheck import hip_blocks
 from pagecheck.pages import Block, Finding
 

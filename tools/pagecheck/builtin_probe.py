@@ -6,12 +6,12 @@ back end then has no instruction. It decides only where no call can be derived f
 
 import os
 import re
-import subprocess
 import tempfile
 from pathlib import Path
 
 from amdkernel.cli import CouldNotRunError
-from amdkernel.toolchain.compiler import find_compiler, run_tool
+from amdkernel.processes import Finished, run_tool
+from amdkernel.toolchain.compiler import find_compiler
 
 _DECLARATION = re.compile(r"FunctionDecl .* implicit .*(__builtin_amdgcn_\w+) '([^']+)'")
 _INTEGER = re.compile(r"(?:(?:unsigned|int|short|long|char|_Bool|const) ?)+")
@@ -81,7 +81,7 @@ def _without_code(calls: dict[str, str], arch: str) -> set[str]:
     return _without_code(dict(items[::2]), arch) | _without_code(dict(items[1::2]), arch)
 
 
-def _clang(source: str, arch: str, *mode: str) -> subprocess.CompletedProcess[str]:
+def _clang(source: str, arch: str, *mode: str) -> Finished:
     with tempfile.TemporaryDirectory(prefix="pagecheck-") as folder:
         path = Path(folder, "probe.c")
         path.write_text(source + "\n", encoding="utf-8")

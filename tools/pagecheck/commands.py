@@ -14,8 +14,8 @@ from typing import Any
 from unittest import mock
 
 from amdkernel.modules import load_module
+from amdkernel.processes import run_tool
 from amdkernel.text import read_text
-from amdkernel.toolchain.compiler import run_tool
 from pagecheck.pages import CODE_SPAN, Finding, Page, Place
 
 _SKILL_DIR = re.compile(r"\$\{?SKILL_DIR\}?/")
