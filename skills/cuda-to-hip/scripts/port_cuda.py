@@ -9,6 +9,7 @@ Exit 0: it compiles, and passes its test if it has one. 1: it does not compile, 
 
 import argparse
 import dataclasses
+import fnmatch
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,16 +17,17 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
-from cudaport import hipify, render, report, steps  # puts amdkernel on the path
-from cudaport.judge import Test
+from cudaport import hipify, report, steps  # puts amdkernel on the path
+from cudaport.judge import DOES_NOT_COMPILE, PROGRAM_SECONDS, UNTESTED, Test
 from cudaport.workspace import PORT, Event, Workspace, absolute
 
 # isort: split
-from amdkernel import cli
+from amdkernel import cli, hardware
+from amdkernel.harness.options import positive
 from amdkernel.harness.results import EXIT_CODES
-from amdkernel.toolchain import ARCHES
+from amdkernel.report import as_html, as_markdown
 
-_EXIT_CODES = {**EXIT_CODES, steps.DOES_NOT_COMPILE: cli.EXIT_FAILED, steps.UNTESTED: cli.EXIT_OK}
+_EXIT_CODES = {**EXIT_CODES, DOES_NOT_COMPILE: cli.EXIT_FAILED, UNTESTED: cli.EXIT_OK}
 _MOST_LINES = 20
 
 
@@ -63,7 +65,13 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--arch", choices=ARCHES, action="append", help="default: both; tests stand in for the first")
+    add(
+        "--arch",
+        type=hardware.target_name,
+        choices=hardware.KERNEL_TARGETS,
+        action="append",
+        help=f"a target or a card; tests emulate the first (default: {', '.join(hardware.TUNED_TARGETS)})",
+    )
     add("-I", dest="include_dirs", type=Path, action="append", metavar="DIR", help="a folder of headers")
     add("-D", dest="defines", action="append", metavar="NAME[=VALUE]")
     add(
@@ -73,11 +81,19 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     test = parser.add_mutually_exclusive_group().add_argument
     test("--task", type=Path, metavar="FILE", help="test, and time on a GPU, with the verification loop")
     test(
-        "--program", nargs="+", metavar="FILE", help="test by running these files' main() on the CPU stand-in"
+        "--program", nargs="+", metavar="FILE", help="test by running these files' main() in the CPU emulator"
     )
+    test("--programs", metavar="PATTERN", help="the same for each file that matches, as a program of its own")
     test("--command", metavar="TEXT", help="test by running this, with no shell, in a copy of the tree")
     add("--kernel", metavar="FILE", help="with --task: the file that exports run (default: the only .cu)")
-    add("--args", default="", metavar="TEXT", help="with --program: its arguments, as --args='-n 64'")
+    add("--source", action="append", default=[], metavar="FILE", help="with --task: another file to build")
+    add("--args", default="", metavar="TEXT", help="with a program: its arguments, as --args='-n 64'")
+    add(
+        "--timeout",
+        type=positive,
+        metavar="SECONDS",
+        help=f"with a program: its limit (default: {PROGRAM_SECONDS})",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -87,7 +103,10 @@ def main(arguments: argparse.Namespace) -> int:
 def _start(arguments: argparse.Namespace) -> int:
     project = steps.Project.find(arguments.paths, arguments.include_dirs or [])
     settings = _settings(
-        arguments, steps.Settings(list(ARCHES), [], [], [], [], None), [project.root], project.names
+        arguments,
+        steps.Settings(list(hardware.TUNED_TARGETS), [], [], [], [], None),
+        [project.root],
+        project.names,
     )
     for reason in project.skipped:
         print(f"warning: not copied: {reason}", file=sys.stderr)
@@ -115,8 +134,8 @@ def _report(arguments: argparse.Namespace) -> int:
     space = Workspace.open(arguments.folder)
     outcome, blocks = report.build(space)
     written = {
-        arguments.folder / "report.html": render.as_html,
-        arguments.folder / "report.md": render.as_markdown,
+        arguments.folder / "report.html": as_html.render,
+        arguments.folder / "report.md": as_markdown.render,
     }
     for path, as_text in written.items():
         path.write_text(
@@ -140,8 +159,13 @@ def _settings(
     def file(name: str) -> str:
         return name if name in names else inside(Path(name))
 
-    if (given.kernel and not given.task) or (given.args and not given.program):
-        raise cli.CouldNotRunError("--kernel goes with --task, and --args with --program")
+    if ((given.kernel or given.source) and not given.task) or (
+        (given.args or given.timeout) and not (given.program or given.programs)
+    ):
+        raise cli.CouldNotRunError(
+            "--kernel and --source go with --task; --args and --timeout with --program or --programs"
+        )
+    seconds = given.timeout or PROGRAM_SECONDS
     test = None
     if given.task:
         kernels = (
@@ -151,9 +175,15 @@ def _settings(
         )
         if len(kernels) != 1:
             raise cli.CouldNotRunError("name the file that exports `run` with --kernel")
-        test = Test("task", kernels, str(given.task.absolute()))
+        test = Test("task", [*kernels, *map(file, given.source)], str(given.task.absolute()))
     elif given.program:
-        test = Test("program", list(map(file, given.program)), given.args)
+        test = Test("program", list(map(file, given.program)), given.args, seconds)
+    elif given.programs:
+        if not (files := fnmatch.filter(names, given.programs)):
+            raise cli.CouldNotRunError(
+                f"--programs {given.programs} matches no file; give paths inside the port, such as {names[0]}"
+            )
+        test = Test("programs", sorted(files), given.args, seconds)
     elif given.command is not None:
         test = Test("command", [], given.command)
     return dataclasses.replace(
@@ -193,7 +223,7 @@ def _details(event: Event) -> Iterator[str]:
     elif event["step"] == "result":
         hazards = [
             f"{one['path']}:{one['line']}: {one['grade']} [{one['rule']}] {one['message']}\n"
-            f"    Mend: {one['mend']}"
+            f"    Fix: {one['mend']}"
             for one in evidence["findings"]
         ]
         groups = [[evidence["reason"]], [f"{label}: {text}" for label, text in evidence["facts"]], hazards]

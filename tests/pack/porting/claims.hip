@@ -4,7 +4,7 @@
 #include <cstdio>
 
 #include "wave64.h"
-#if LANES_WAVE_SIZE == 64
+#if LANES == 64
 #include "mfma.h"
 #endif
 
@@ -45,14 +45,16 @@ int main() {
   reduce<<<1, 128>>>(out + 2, 0, 32);
   tail<<<1, 128>>>(out + 3, 32, 32);
   groups<<<1, 64>>>(out + 4);
+  (void)hipDeviceSynchronize();
   for (int i = 0; i < 10; ++i) printf("%g ", out[i]);
 
-#if LANES_WAVE_SIZE == 64
+#if LANES == 64
   tail<<<1, 128>>>(out + 10, 64, 32);
   tail<<<1, 128>>>(out + 11, 64, 64);
   (void)hipMallocManaged(&a, 512), (void)hipMallocManaged(&b, 256), (void)hipMallocManaged(&d, 512);
   for (int i = 0; i < 256; ++i) a[i] = i * 7 % 11 - 5, b[i / 2] = i * 5 % 13 - 6;
   tile_mfma<<<1, 64>>>((Halves*)a, (Halves*)b, d);
+  (void)hipDeviceSynchronize();
   for (int i = 0; i < 128; ++i) {
     float expected = 0;
     for (int k = 0; k < 16; ++k) expected += float(a[i / 8 * 16 + k]) * float(b[i % 8 * 16 + k]);

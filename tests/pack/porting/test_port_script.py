@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,8 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from amdkernel.cli import CouldNotRunError
-from amdkernel.rounds import record
-from cudaport import builds, hipify, judge, render, report, scan, steps
+from amdkernel.harness.results import CaseResult
+from amdkernel.report import as_html, as_markdown
+from cudaport import builds, hipify, judge, report, scan, steps
 from cudaport.workspace import Workspace
 from rounds import made_up
 
@@ -62,11 +64,11 @@ def test_a_linked_file_brings_its_translated_headers_and_is_never_written_throug
     ("arguments", "env", "cause"),
     [
         (["--out", "src"], {}, "is in use"),
-        (["--out", "o"], {"ROCM_PATH": "absent"}, "Install ROCm's HIP development packages"),
+        (["--out", "o"], {"ROCM_PATH": "absent"}, "setup-toolchain.py"),
         (
             ["--out", "o", "--hipify", "hipify-perl"],
-            {"PATH": "absent"},
-            "Install ROCm's hipify-clang package",
+            {"PATH": "absent", "ROCM_PATH": "absent"},
+            "setup-toolchain.py",
         ),
         (["--out", "o", "--program", "main.cu"], {}, "the port has no"),
         (["--out", "o", "--task", "absent.py"], {}, "is no file"),
@@ -106,10 +108,10 @@ def test_an_edited_baseline_is_refused(space):
 
 def test_a_verdict_holds_only_for_the_code_that_was_checked(space):
     assert report.build(space)[0].startswith("Unverified")
-    script = f"{sys.executable} -c \"exit('mended' not in open('src/k.cu').read())\""
+    script = f"{sys.executable} -c \"exit('fixed' not in open('src/k.cu').read())\""
     assert check(space, judge.Test("command", [], script))["verdict"] == "wrong"
     assert report.build(space)[0].startswith("Failed")
-    (space.folder / "port/src/k.cu").write_text("// mended")
+    (space.folder / "port/src/k.cu").write_text("// fixed")
     assert report.build(space)[0].startswith("Unchecked")
     assert check(space, judge.Test("command", [], script))["verdict"] == "right"
     assert "The baseline: wrong" in report.build(space)[0]
@@ -149,8 +151,8 @@ def test_users_text_stays_text(space):
     (space.folder / "port/src/k.cu").write_text(f"// {hostile}\n```\n")
     check(space, note=hostile)
     blocks = report.build(space)[1]
-    assert "<script>" not in render.as_html(hostile, blocks)
-    page = render.as_markdown("title", blocks)
+    assert "<script>" not in as_html.render(hostile, blocks)
+    page = as_markdown.render("title", blocks)
     assert r"### port: \<script\>x\</script\> \|" in page and "````diff" in page
 
 
@@ -158,8 +160,9 @@ def test_users_text_stays_text(space):
     ("speedup", "words"), [(1.3, "A gain: 1.30x"), (1.0, "No measurable gain"), (0.8, "A loss: 0.80x")]
 )
 def test_a_timed_round_is_reported_against_the_baseline(space, tmp_path, monkeypatch, speedup, words):
-    parent = made_up.save(tmp_path, made_up.history(speedup))
-    (record.folder_of(parent, 1) / "correctness.log").write_text("RIGHT\n\n0.10    shape 8 in bfloat16\n")
+    rounds = made_up.history(speedup)
+    rounds[0].cases = [CaseResult("a case", "bfloat16", "listed", shape="8")]
+    parent = made_up.save(tmp_path, rounds)
     baselines = []
 
     def run_task(_test, _tree, _arch, _note, baseline):
@@ -171,7 +174,7 @@ def test_a_timed_round_is_reported_against_the_baseline(space, tmp_path, monkeyp
     check(space, judge.Test("task", ["src/k.cu"], __file__))
     assert baselines == [None, space.folder / "baseline/src/k.cu"]
     outcome, blocks = report.build(space)
-    page = render.as_markdown("title", blocks)
+    page = as_markdown.render("title", blocks)
     assert (
         words in outcome and "Test GPU" in outcome and "128, against 128" in page and "8 in bfloat16" in page
     )
@@ -202,8 +205,18 @@ def test_compiler_errors_lead_to_their_rules(tmp_path):
 def test_a_program_is_compared_with_itself_on_32_lanes(monkeypatch, wide, narrow, verdict, words):
     def run_program(_sources, _args, wave_size, **_):
         status, output = wide if wave_size == 64 else narrow
-        return judge.subprocess.CompletedProcess([], status, output, "")
+        return subprocess.CompletedProcess([], status, output, "")
 
-    monkeypatch.setattr(judge.lanes, "run_program", run_program)
-    result = judge.run_program(judge.Test("program", ["main.cu"], ""), Path(), "gfx942", [], [])
+    monkeypatch.setattr(judge.emulator, "run_program", run_program)
+    result = judge.run_program(judge.Test("program", ["main.cu"], ""), Path(), judge.Build("gfx942", [], []))
     assert result.verdict == verdict and words in result.reason
+
+
+@pytest.mark.parametrize(("narrow", "verdict"), [("sum 4", "right"), ("sum 2", "could-not-run")])
+def test_a_printed_time_is_not_compared(monkeypatch, narrow, verdict):
+    outputs = iter(["1.0 ms\nsum 4", f"1.1 ms\n{narrow}", "1.2 ms\nsum 4"])
+    monkeypatch.setattr(
+        judge.emulator, "run_program", lambda *_, **__: subprocess.CompletedProcess([], 0, next(outputs), "")
+    )
+    result = judge.run_program(judge.Test("program", ["main.cu"], ""), Path(), judge.Build("gfx942", [], []))
+    assert result.verdict == verdict and "1 lines of output" in dict(result.facts)["Not checked"]

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from amdkernel import hardware, lanes
+from amdkernel import emulator, hardware
 
 
 def block(repo, page, containing):
@@ -31,8 +31,11 @@ def test_what_breaks_on_64_lanes_and_what_does_not(repo, tmp_path):
         "right elements of tile_mfma": (None, 128),
     }
     for column, width in enumerate((32, 64)):
-        done = lanes.run_program(
-            [Path(__file__).with_name("claims.hip")], wave_size=width, include_dirs=[tmp_path]
+        done = emulator.run_program(
+            [Path(__file__).with_name("claims.hip")],
+            wave_size=width,
+            include_dirs=[tmp_path],
+            defines=[f"LANES={width}"],
         )
         expected = {name: values[column] for name, values in claims.items() if values[column] is not None}
         assert dict(zip(expected, map(float, done.stdout.split()), strict=True)) == expected

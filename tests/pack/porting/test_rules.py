@@ -60,7 +60,7 @@ HAZARDS = {
         __global__ void k(long* x) {
           x[threadIdx.x / 32] = __ballot(1);  //! mixed-width
         }""",
-    "a mend for groups of 32, half done": """
+    "a fix for groups of 32, half done": """
         __global__ void kept_wide(long* x) {
           long votes = __ballot(1) >> (__lane_id() & 32);
           x[threadIdx.x / 32] = __popcll(votes);  //! mixed-width
@@ -75,6 +75,102 @@ HAZARDS = {
           x[threadIdx.x / 32] = __shfl_sync(__activemask(), *x, 0);  //! shuffle-width
         }
         __device__ unsigned never_shifts(int lane) { return __ballot(1) >> (lane & 32); }  //! ballot-32""",
+    "a width behind macros and constants": """
+        #ifdef USE_ROCM
+        #define WARP_SIZE warpSize
+        constexpr int kWarpSize = 64;
+        #else
+        #define WARP_SIZE 32
+        #endif
+        #define WS WARP_SIZE
+        #define SHFL_DOWN(v, d) __shfl_down(v, d)
+        __global__ void k(float* x) {
+          for (int d = 16; d; d /= 2) *x += SHFL_DOWN(*x, d);  //! mixed-width
+          x[threadIdx.x / WS] = 0;
+        }
+        __global__ void by_constant(float* x) {
+          int lane = threadIdx.x % kWarpSize, half = lane / 32;
+          x[threadIdx.x >> 5] = half;  //! mixed-width
+        }
+        __global__ void rows(int* x) {
+          __shared__ int counts[32][8];  //! warp-array
+          counts[threadIdx.x / WS][0] = 0;
+          *x = counts[*x][0];
+        }
+        __global__ void counted(int* x) {
+          __shared__ int sums[32];
+          sums[threadIdx.x / WS] = 0;
+          *x = threadIdx.x < blockDim.x / WS ? sums[threadIdx.x] : 0;
+        }
+        template <int N> __global__ void sized() {
+          constexpr int warps = N / WS;  //! constant-warp-size
+          __shared__ float again[warps], direct[N / warpSize];  //! constant-warp-size
+          constexpr bool whole = N == HIPCUB_WARP_THREADS;  //! constant-warp-size
+          reduce<WS>(again);  //! constant-warp-size
+        }
+        template <int warpSize> __global__ void own() { __shared__ float fine[warpSize]; }
+        void launch() {
+          dim3 block(kWarpSize, 32);
+          rows<<<1, block>>>(0);  //! block-too-large
+        }""",
+    "the host pass": """
+        #if defined(__gfx942__) or defined(__gfx950__)
+        #define CDNA
+        #endif
+        #ifdef CDNA
+        constexpr int width() { return 64; }
+        #define LANES 64
+        #else
+        #define LANES 32
+        #endif
+        constexpr int kThreads = 4 * LANES, kUnused = 1;
+        constexpr int kBlock = 4 * LANES;
+        __global__ void k(int* x) { *x = LANES; }
+        void launch() { k<<<1, kBlock>>>(0); }  //! host-pass
+        void branches() {
+        #ifdef __GFX9__  //! host-pass
+          int threads = 256;
+        #endif
+          k<<<1, 64>>>(0);
+        }
+        #ifdef __HIP_PLATFORM_HCC__  //! removed-macro
+        int lanes = __AMDGCN_WAVEFRONT_SIZE;  //! removed-macro
+        #endif
+        float host(float x) { return max(x, 0.5f) + std::max(x, 0.5f) + max(1, 2); }  //! host-arithmetic""",
+    "mask arithmetic and types": """
+        typedef unsigned lanes_t;
+        using wide_t = unsigned long long;
+        #define BALLOT(x) __ballot(x)
+        __device__ void f(uint32_t* out, bool vote) {
+          const int me = threadIdx.x % warpSize;
+          const unsigned one = 1;
+          uint64_t below = (1 << me) - 1;  //! ballot-32
+          below = (uint64_t)(one << __lane_id());  //! ballot-32
+          below = 0xffffffff >> (warpSize - me);  //! ballot-32
+          below = (vote != 0) << me;  //! ballot-32
+          below = (1ull << me) | ((uint64_t)1 << me) | (wide_t(1) << me);
+          below = (1u << (me % 32)) | (1u << (me / 8));
+          lanes_t narrow = BALLOT(vote);  //! ballot-32
+          wide_t wide = BALLOT(vote);
+          out[0] = wide;  //! ballot-32
+          out[1] = wide >> 32;
+          __shfl_down(0xffffffff, me, 1);  //! shuffle-arguments
+        }""",
+    "FP8": """
+        #define FP8_MAX 224.0f  //! fp8-maximum
+        constexpr float kTop = 240.0f;
+        #if HIP_FP8_TYPE_OCP
+        using fp8 = __hip_fp8_e4m3;  //! host-pass
+        #else
+        using fp8 = __hip_fp8_e4m3_fnuz;
+        #endif
+        __global__ void k(fp8* y, float x) { *y = fp8(x * kTop); }  //! fp8-maximum
+        __global__ void old(__hip_fp8_e4m3_fnuz* y, float x) { *y = x * kTop; }
+        void launch(void* y) { k<<<1, 64>>>((fp8*)y, 1); }""",
+    "other generations": """
+        __device__ void f(half16 a) { __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a); }  //! other-target
+        bool fast(int cc) { return cc >= CC_AMPERE; }  //! compute-capability
+        bool careful(int cc) { return IS_NVIDIA(cc) && cc >= CC_AMPERE; }""",
     "broadcast": """
         __global__ void k(float* x) {
           int row = threadIdx.x / 32;
@@ -169,7 +265,7 @@ INNOCENT = {
           if (threadIdx.x % 32 == 0) partial[threadIdx.x >> 5] = v;
         }
         __global__ void unrelated(int* x, int n) { x[threadIdx.x % warpSize] = n / 32 + (x[0] >> 5); }""",
-    "mended for groups of 32": """
+    "fixed for groups of 32": """
         __global__ void k(float* x) {
           int lane = threadIdx.x & 31;
           for (int d = 16; d; d /= 2) *x += __shfl_xor_sync(__activemask(), *x, d, 32);
@@ -196,6 +292,23 @@ INNOCENT = {
           *x = 2;
         #endif
           __trap();  // scan_cuda: ignore, never built
+        }""",
+    "already ported": """
+        #ifdef __gfx942__
+        constexpr float FP8_MAX = 240.0f;
+        using fp8 = __hip_fp8_e4m3_fnuz;
+        #else
+        constexpr float FP8_MAX = 448.0f;
+        using fp8 = __hip_fp8_e4m3;
+        #endif
+        __device__ int __vsub4(int a, int b) { return a - b; }
+        __global__ void k(fp8* y) {
+          *y = fp8(__vsub4(1, 2) * FP8_MAX);
+        #ifdef __GFX11__
+          __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(y);
+        #endif
+        #if defined(__HIP_PLATFORM_HCC__) || defined(__HIP_PLATFORM_AMD__)
+        #endif
         }""",
     "barriers and bounds": """
         __global__ void __launch_bounds__(256, 2) k(int* held) {
@@ -228,7 +341,7 @@ def test_findings_are_exactly_the_marked_lines(tmp_path, name):
 
 def test_every_rule_has_a_sample_a_reference_and_a_row_in_the_docs(repo):
     sampled = {rule for text in HAZARDS.values() for _, rule in marked(text)}
-    assert set(rules.RULES) - sampled == {"untranslated", "missing-header", "stricter-compiler"}
+    assert set(rules.RULES) - sampled == {"untranslated", "missing-header", "stricter-compiler", "build-file"}
     rows = (repo / "docs/amd/porting.md").read_text().splitlines()
     for name, rule in rules.RULES.items():
         assert (repo / rule.reference).is_file()
@@ -242,9 +355,29 @@ def test_the_reference_names_every_library(repo):
     assert [name for _, name, _, _ in features.LIBRARIES if name.split(" and ")[0] not in page] == []
 
 
-def test_the_mends_that_the_reference_teaches_raise_nothing(repo, tmp_path):
+def test_the_fixes_that_the_reference_teaches_raise_nothing(repo, tmp_path):
     (code,) = re.findall(r"(?s)```hip\n(.*?)```", (repo / "references/porting/wave64.md").read_text())
     assert "__ballot" in code and found(tmp_path, code) == []
+
+
+def test_radeon_waves_have_32_lanes(tmp_path):
+    for name in ("ballots", "32 meets warpSize", "broadcast", "32 meets a ballot"):
+        assert found(tmp_path, HAZARDS[name], ["gfx1100", "gfx1201"]) == []
+    text = """
+        #define WAVE_SIZE 64  //! mixed-width
+        __global__ void k(float* x) {
+          for (int d = 32; d; d /= 2) *x += __shfl_xor(*x, d);  //! mixed-width
+          x[threadIdx.x / 64] = 0;  //! mixed-width
+          __builtin_amdgcn_mfma_f32_16x16x4f32(1, 1, c, 0, 0, 0);  //! other-target
+        }"""
+    assert found(tmp_path, text, ["gfx1100"]) == found(tmp_path, text, ["gfx90a", "gfx1201"]) == marked(text)
+    assert found(tmp_path, text, ["gfx90a"]) == []
+
+
+def test_the_builds_macros_choose_the_branch(tmp_path):
+    (tmp_path / "k.cu").write_text("#if !PORTABLE\n#include <cudnn.h>\n#endif")
+    for defines, count in (([], 1), (["PORTABLE"], 0), (["PORTABLE=0"], 1)):
+        assert len(scan.scan_paths([tmp_path], ["gfx942"], defines=defines).findings) == count
 
 
 def test_gfx950_has_the_room_and_the_format(tmp_path):

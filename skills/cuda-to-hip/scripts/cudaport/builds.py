@@ -6,22 +6,25 @@ import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from amdkernel.inspection import inspect_kernel
 from amdkernel.text import read_text
 from amdkernel.toolchain.build import Build, Kernel
 from amdkernel.toolchain.hip import compile_hip
-from cudaport import features
+from cudaport import features, hostmath
 from cudaport.rules import NO_BUILD, RULES
 from cudaport.scan import Finding
-from cudaport.source import Source
+from cudaport.source import without_comments
 
 BUILDS, FAILS, UNKNOWN = "builds", "fails", "unknown"
 _MESSAGES = (
     (r"mask must be a 64-bit integer", "mask-32"),
     (r"call to '__(?:ffs|clz|popc|brev)' is ambiguous", "ballot-32"),
+    (r"(?:non-const|constant expression|__device__ (?:function|variable)).*'?warpSize", "constant-warp-size"),
+    (r"'__AMDGCN_WAVEFRONT_SIZE", "removed-macro"),
+    (r"'__builtin_amdgcn_\w+' needs target feature", "other-target"),
     (r"local memory \(\d+\) exceeds limit", "static-lds"),
     (r"image/texture API not supported", "texture"),
     (r"reference to __global__ function .* in __(?:global|device)__", "device-launch"),
@@ -44,7 +47,7 @@ class Diagnosis:
     line: int | None
     message: str
     rule: str
-    mend: str
+    mend: str  # the fix, under its name in the trace
     reference: str
 
 
@@ -69,27 +72,35 @@ class Compiled:
     kernels: list[Resources]
     notes: list[str]
     log: str
+    host_arithmetic: list[hostmath.Change] = field(default_factory=list)
 
 
 def compile_all(
     root: Path, files: Sequence[str], arches: Sequence[str], flags: Sequence[str], findings: Sequence[Finding]
 ) -> list[Compiled]:
     def one(file: str, arch: str) -> Compiled:
-        build = compile_hip(root / file, arch, flags)
+        build = compile_hip(root / file, arch, [*flags, *hostmath.WARNING_FLAGS])
+        changes, build.log = hostmath.read_log(build.log, root)
         log = build.log.replace(f"{root}{os.sep}", "")
         if header := build.missing_library_header:
             return Compiled(file, arch, UNKNOWN, [], [], [_unchecked(root, file, header)], log)
         errors = [] if build.ok else _diagnose(build, root, file, findings)
         kernels = [_resources(kernel, arch) for kernel in build.kernels]
-        return Compiled(file, arch, BUILDS if build.ok else FAILS, errors, kernels, build.notes, log)
+        return Compiled(file, arch, BUILDS if build.ok else FAILS, errors, kernels, build.notes, log, changes)
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_PARALLEL)) as pool:
+    with ThreadPoolExecutor(most_jobs()) as pool:
         return list(pool.map(lambda job: one(*job), [(file, arch) for file in files for arch in arches]))
+
+
+def most_jobs() -> int:
+    """MAX_JOBS bounds this as it does PyTorch's builds."""
+    given = os.environ.get("MAX_JOBS", "")
+    return max(int(given), 1) if given.isdecimal() else min(os.cpu_count() or 1, _MOST_PARALLEL)
 
 
 def _unchecked(root: Path, file: str, header: str) -> str:
     """The compiler stopped at the include, so it cannot point out what hipify missed below."""
-    code = Source(root / file, read_text(root / file)).code
+    code = without_comments(read_text(root / file))
     left = ", ".join(dict.fromkeys(_NVIDIA_NAME.findall(code)))
     return (
         f"{file} is unchecked: this machine lacks {header}. Install that library's development package, "
@@ -134,4 +145,4 @@ def _explain(message: str, path: str, line: int | None, findings: Sequence[Findi
         here = [one for one in in_file if one.line < line and one.message.startswith("inline PTX")][-1:]
     if finding := next((one for one in here if one.rule == name), next(iter(here), None)):
         return Diagnosis(path, line, message, finding.rule, finding.mend, finding.reference)
-    return Diagnosis(path, line, message, name, RULES[name].mend, RULES[name].reference)
+    return Diagnosis(path, line, message, name, RULES[name].fix, RULES[name].reference)

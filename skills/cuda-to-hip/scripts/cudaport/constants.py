@@ -1,4 +1,4 @@
-"""Work out integer constants and #if conditions, as far as the text alone allows."""
+"""Work out integer constants, as far as the text alone allows."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ import ast
 import functools
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 _DEFINITION = re.compile(
-    r"#[ \t]*define[ \t]+(\w+)[ \t]+([^\n]+)"
-    r"|c(?<!\wc)onst(?:expr)?\s+(?:[\w:]+\s+){1,4}(\w+)\s*=\s*([^;{}]{1,200});"
+    r"#[ \t]*define[ \t]+(?P<macro>\w+)(?:\([^()\n]{0,200}\))?[ \t]+(?P<body>(?:\\\n|[^\n])+)"
+    r"|c(?<!\wc)onst(?:expr)?\s+(?:[\w:]+\s+){1,4}(?P<constant>\w+)\s*=\s*(?P<value>[^;{}]{1,200});"
+    r"|t(?<!\wt)ypedef\s+(?P<old>[\w: ]{1,100})\s(?P<typedef>\w+)\s*;"
+    r"|u(?<!\wu)sing\s+(?P<alias>\w+)\s*=\s*(?P<type>[^;{}]{1,200});"
 )
-_TOKEN = re.compile(r"sizeof\s*\(([^()]*)\)|\b(0[xX][\da-fA-F']+|\d[\d']*)[uUlL]*\b|\b[A-Za-z_]\w*")
+_TOKEN = re.compile(
+    r"sizeof\s*\(([^()]*)\)|\b(0[xX][\da-fA-F']+|\d[\d']*)[uUlL]*\b|\b(?:\w+::)*([A-Za-z_]\w*)(?:\(\))?"
+)
 _CAST = re.compile(r"\((?:unsigned|int|unsigned int|size_t|uint32_t)\)|\bstatic_cast<[\w ]+>")
 _TYPE_BYTES = {
     1: r"bool|u?char|u?int8_t|__nv_fp8_\w+",
@@ -38,19 +42,16 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
-_HIP_MACROS = ("__HIP_PLATFORM_AMD__", "__HIP_PLATFORM_HCC__", "__HIPCC__", "__HIP__", "USE_ROCM")
-_NVIDIA_MACROS = {"__CUDA_ARCH__": 900, "__NVCC__": 1, "__HIP_PLATFORM_NVIDIA__": 1}
 _MOST_LOOKUPS = 64
-_LONGEST_EXPRESSION = 400
+_LONGEST_EXPRESSION = 1000
 
 
-def definitions(code: str, wanted: Callable[[int], bool] = lambda _offset: True) -> dict[str, set[str]]:
-    """Each macro's and constant's spellings. `wanted` filters constants by offset; macros have no scope."""
-    found: dict[str, set[str]] = {}
-    for match in _DEFINITION.finditer(code) if "const" in code or "#" in code else ():
-        if match[1] or wanted(match.start()):
-            found.setdefault(match[1] or match[3], set()).add((match[2] or match[4]).strip())
-    return found
+def definitions(code: str) -> Iterator[tuple[int, str, str]]:
+    """The offset, name and spelling of each macro, constant and type alias."""
+    for match in _DEFINITION.finditer(code):
+        name = match["macro"] or match["constant"] or match["typedef"] or match["alias"]
+        spelling = match["body"] or match["value"] or match["old"] or match["type"]
+        yield match.start(), name, " ".join(spelling.replace("\\\n", " ").split())
 
 
 def type_bytes(name: str) -> int | None:
@@ -62,6 +63,8 @@ def evaluate(expression: str, lookup: Callable[[str], str | None]) -> int | None
     lookups = iter(range(_MOST_LOOKUPS))  # ends definitions that go round in a circle
 
     def value_of(text: str) -> int | None:
+        if len(text) > _LONGEST_EXPRESSION:
+            return None
         return _calculate(_TOKEN.sub(substitute, _CAST.sub("", text)))
 
     def substitute(token: re.Match[str]) -> str:
@@ -69,30 +72,15 @@ def evaluate(expression: str, lookup: Callable[[str], str | None]) -> int | None
             return str(type_bytes(token[1]))
         if token[2]:
             return token[2].replace("'", "")
-        definition = lookup(token[0]) if next(lookups, None) is not None else None
+        definition = lookup(token[3]) if next(lookups, None) is not None else None
         return f"({value_of(definition)})" if definition else "None"
 
     return value_of(expression)
 
 
 @functools.lru_cache(maxsize=4096)
-def condition(text: str, hip: bool) -> bool | None:
-    """An #if's value for HIP on AMD, or in nvcc's device pass. None when it rests on the project's macros."""
-    known = {name: int(hip) for name in _HIP_MACROS}
-    known |= {name: 0 if hip else value for name, value in _NVIDIA_MACROS.items()}
-
-    def is_defined(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        return str(min(known[name], 1)) if name in known else "unknown"
-
-    text = re.sub(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))", is_defined, text)
-    value = evaluate(text, lambda name: str(known[name]) if name in known else None)
-    return None if value is None else bool(value)
-
-
-@functools.lru_cache(maxsize=4096)
 def _calculate(text: str) -> int | None:
-    if len(text) > _LONGEST_EXPRESSION or re.search(r"[\d)]\s*[(\[]|[\"'{]|\bis\b", text):
+    if re.search(r"[\d)]\s*[(\[]|[\"'{]|\bis\b", text):
         return None
     python = re.sub(r"!(?!=)", " not ", text.replace("&&", " and ").replace("||", " or "))
     try:

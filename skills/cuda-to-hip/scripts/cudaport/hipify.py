@@ -15,14 +15,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from amdkernel.cli import CouldNotRunError
+from amdkernel.cli import SET_UP_HINT, CouldNotRunError
+from amdkernel.processes import run_tool
 from amdkernel.text import read_text
-from amdkernel.toolchain.compiler import run_tool
+from cudaport.builds import most_jobs
 
 PERL, CLANG, PYTORCH = "hipify-perl", "hipify-clang", "pytorch"
 TOOLS = (PERL, CLANG, PYTORCH)
 _HOW_TO_INSTALL = (
-    "Install ROCm's hipify-clang package, which holds hipify-perl too, and put it on PATH; "
+    f"{SET_UP_HINT} Or install ROCm's hipify-clang package, which holds hipify-perl too, and put it on PATH; "
     "or run this with a Python that has PyTorch (a CPU build will do)."
 )
 _PACKAGE = "_pytorch_hipify"
@@ -43,7 +44,7 @@ class Hipify:
             for name in names:
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 (copy / name).write_text(read_text(root / name), encoding="utf-8")
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
+            with ThreadPoolExecutor(most_jobs()) as pool:
                 texts = pool.map(lambda name: self._with_program(copy / name, name, flags), names)
                 return dict(zip(names, texts, strict=True))
 
@@ -98,7 +99,8 @@ def _with_pytorch(package: Path, root: Path, names: Sequence[str], scratch: Path
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
     tool = importlib.import_module(f"{_PACKAGE}.hipify_python")
     # Under numbers, the files cannot see one another, so it renames no header.
-    copies = {name: scratch / f"{number}{Path(name).suffix}" for number, name in enumerate(names)}
+    # In a .cu or .cuh file it would turn std::max into ::max, which on the host takes only integers.
+    copies = {name: scratch / f"{number}.cpp" for number, name in enumerate(names)}
     for name, copy in copies.items():
         copy.write_text(read_text(root / name), encoding="utf-8")
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):

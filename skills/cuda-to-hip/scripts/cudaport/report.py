@@ -1,4 +1,4 @@
-"""What a port's report says, as blocks that `render` turns into HTML or Markdown."""
+"""What a port's report says, as blocks for amdkernel's renderers."""
 
 from __future__ import annotations
 
@@ -6,20 +6,14 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from amdkernel.harness.results import COULD_NOT_RUN, RIGHT, WRONG
+from amdkernel.harness.results import RIGHT, WRONG
+from amdkernel.report.blocks import Block, Code, Columns, Heading, Pairs, Table, Text
 from cudaport import rules, steps
-from cudaport.render import Block, Code, Columns, Heading, Pairs, Table, Text
+from cudaport.judge import DOES_NOT_COMPILE, WORDS
 from cudaport.workspace import BASELINE, ORIGINAL, PORT, Event, Workspace
 
 Result = dict[str, Any]
 
-_WORDS = {
-    RIGHT: "right",
-    WRONG: "wrong",
-    COULD_NOT_RUN: "no verdict",
-    steps.DOES_NOT_COMPILE: "does not compile",
-    steps.UNTESTED: "compiles, untested",
-}
 _TITLES = ("Original", "Baseline (hipify)", "Final")
 _FILES_SHOWN = 40
 
@@ -37,7 +31,7 @@ def build(space: Workspace) -> tuple[str, list[Block]]:
     found = analysis["scan"]["findings"] if analysis else []
     blocks: list[Block] = [Text(headline, final["verdict"] if final else WRONG), *_conclusions(events)]
     blocks += [Heading("Results"), _comparison(baseline, final, len(found)), *_resources(baseline, final)]
-    blocks += [Heading("Code"), *_code(space)]
+    blocks += [*_programs(final), Heading("Code"), *_code(space)]
     blocks += _findings("Hazards in the original", found)
     blocks += _findings("Hazards that remain", final["findings"]) if final else []
     blocks += [Heading("Steps"), *(block for event in events for block in _step(event))]
@@ -50,7 +44,7 @@ def error_lines(compiled: list[dict[str, Any]]) -> list[str]:
     for one in compiled:
         for error in one["errors"]:
             place = f"{error['path']}:{error['line']}" if error["line"] else error["path"]
-            text = f"[{error['rule']}] {error['message']}\n    Mend: {error['mend']} See {error['reference']}"
+            text = f"[{error['rule']}] {error['message']}\n    Fix: {error['mend']} See {error['reference']}"
             targets.setdefault((place, text), []).append(one["arch"])
     return [
         f"{place} ({', '.join(dict.fromkeys(arches))}): {text}" for (place, text), arches in targets.items()
@@ -61,22 +55,30 @@ def _outcome(baseline: Result | None, final: Result | None) -> str:
     if not final:
         return "Unchecked: port/ has changed since its last check."
     verdict = final["verdict"]
-    if verdict == steps.DOES_NOT_COMPILE:
+    if verdict == DOES_NOT_COMPILE:
         return "Failed: the port does not compile."
     if verdict == WRONG:
         return f"Failed: the port compiles, and is wrong {final['where']}."
     if verdict != RIGHT:
-        return f"Unverified: {' '.join(final['reason'].split()) or 'the port compiles, and was not tested.'}"
+        return f"Unverified: {_first_line(final['reason']) or 'the port compiles, and was not tested.'}"
     checked = f"checked {final['where']}"
     if not final["diff"]:
         return f"Ported with no change and no gain: hipify's output is right, {checked}."
-    before = f" The baseline: {_WORDS[baseline['verdict']]}." if baseline else ""
+    before = f" The baseline: {WORDS[baseline['verdict']]}." if baseline else ""
     return f"Ported: right, {checked}.{before} {_gain(final)}"
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0]
 
 
 def _caveats(final: Result) -> Iterator[str]:
     if only := final["settings"]["only"]:
         yield f"Only {', '.join(only)} {'was' if len(only) == 1 else 'were'} compiled."
+    if programs := dict(final["facts"]).get("Programs"):
+        yield f"Programs: {programs}."
+    if any(finding["rule"] == "build-file" for finding in final["findings"]):
+        yield "The build files still need CUDA."
     if silent := sum(finding["grade"] == rules.WRONG for finding in final["findings"]):
         yield f"Findings graded {rules.WRONG} remain: {silent}."
 
@@ -121,7 +123,7 @@ def _comparison(baseline: Result | None, final: Result | None, original_hazards:
 
 def _facts(result: Result) -> dict[str, str]:
     facts = {
-        "Correctness": f"{_WORDS[result['verdict']]} {result['where']}",
+        "Correctness": f"{WORDS[result['verdict']]} {result['where']}",
         "Hazards": str(len(result["findings"])),
     }
     for arch in result["settings"]["arches"]:
@@ -155,8 +157,14 @@ def _resources(baseline: Result | None, final: Result | None) -> Iterator[Block]
         yield Table(header, sorted(rows, key=lambda row: row[:3]))
 
 
+def _programs(final: Result | None) -> Iterator[Block]:
+    if final and final.get("programs"):
+        rows = [[one["file"], WORDS[one["verdict"]], _first_line(one["reason"])] for one in final["programs"]]
+        yield from (Heading("Programs"), Table(["File", "Verdict", "Why"], rows))
+
+
 def _code(space: Workspace) -> Iterator[Block]:
-    trees = [space.sources(tree) for tree in (ORIGINAL, BASELINE, PORT)]
+    trees = [space.sources(tree) | space.build_files(tree) for tree in (ORIGINAL, BASELINE, PORT)]
     versions = {name: [tree.get(name, "") for tree in trees] for name in sorted({*trees[1], *trees[2]})}
     changed = [name for name, texts in versions.items() if len(set(texts)) > 1 or len(versions) == 1]
     changed.sort(key=lambda name: versions[name][1] == versions[name][2])
@@ -168,7 +176,7 @@ def _code(space: Workspace) -> Iterator[Block]:
 
 def _findings(title: str, findings: list[dict[str, Any]]) -> list[Block]:
     rows = [[f"{one['path']}:{one['line']}", one["grade"], one["message"], one["mend"]] for one in findings]
-    return [Heading(title), Table(["Where", "Grade", "What", "Mend"], rows) if rows else Text("None found.")]
+    return [Heading(title), Table(["Where", "Grade", "What", "Fix"], rows) if rows else Text("None found.")]
 
 
 def _step(event: Event) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""Each hazard's cost, reason and mend. The scanner's findings and the compiler's errors share these."""
+"""Each hazard's cost, reason and fix. The scanner's findings and the compiler's errors share these."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Rule:
     effort: str
     reference: str
     reason: str
-    mend: str
+    fix: str
 
 
 @dataclass(frozen=True)
@@ -31,36 +31,51 @@ class Hit:
     offset: int
     rule: str
     what: str
-    mend: str = ""  # in place of the rule's
+    fix: str = ""  # in place of the rule's
 
 
 # fmt: off
 RULES = {
     "mask-32": Rule(NO_BUILD, EDIT, _WAVE,
         "HIP's *_sync functions take only a 64-bit mask.",
-        "Pass __activemask(), or ~0ull when all 64 lanes make the call. 0xffffffffull is not a mend."),
+        "Pass __activemask(), or ~0ull when all 64 lanes make the call. 0xffffffffull does not fix it."),
     "half-mask": Rule(WRONG, EDIT, _WAVE,
         "The mask leaves out lanes 32 to 63, and HIP asserts that it names exactly the calling lanes.",
         "Pass __activemask(), or ~0ull when all 64 lanes make the call."),
     "ballot-32": Rule(WRONG, EDIT, _WAVE,
         "A lane mask has 64 bits, so lanes 32 to 63 are lost with no warning.",
-        "Keep it in unsigned long long, shift 1ull, and use __popcll, __ffsll, __clzll and __brevll. "
+        "Keep it in unsigned long long, and use __popcll, __ffsll, __clzll and __brevll. "
         "Among groups of 32, keep the 32 bits and write __ballot(vote) >> (__lane_id() & 32)."),
+    "shuffle-arguments": Rule(WRONG, EDIT, _WAVE,
+        "A shuffle with no _sync takes no mask, so it shuffles the mask and takes the value for a lane.",
+        "Drop the mask, or call the _sync form with a 64-bit one."),
+    "host-pass": Rule(WRONG, EDIT, _WAVE,
+        "Only the device pass defines a target's macros, so the launch does not fit the kernel.",
+        "On the host, read hipDeviceProp_t::warpSize or gcnArchName, and dispatch on that."),
+    "constant-warp-size": Rule(NO_BUILD, EDIT, _WAVE,
+        "It follows warpSize, which from ROCm 7 is not a compile-time constant.",
+        "Size arrays for 32 lanes and count with warpSize, or make the width a template parameter."),
+    "removed-macro": Rule(WRONG, EDIT, _WAVE,
+        "An #if reads it as 0 and takes the other branch, and other uses do not compile.",
+        "Use warpSize, or in device code a constant that is 64 under __GFX9__ and otherwise 32."),
+    "block-too-large": Rule(WRONG, EDIT, _WAVE,
+        "A block has at most 1,024 threads. The launch fails, and if unchecked leaves its output unwritten.",
+        "Halve the number of warps in a block where a wave has 64 lanes."),
     "mixed-width": Rule(WRONG, REWORK, _WAVE,
-        "One part works on 32 lanes and the other on the wave's 64.",
+        "One part works on a fixed number of lanes, and the other on the wave's.",
         "Use warpSize throughout, or 32 throughout with width 32 on each shuffle."),
     "warp-array": Rule(WRONG, EDIT, _WAVE,
-        "With half as many waves, each twice as wide, it is overrun or read where nothing was written.",
+        "With waves of another width and number, it is overrun or read where nothing was written.",
         "Size it for either width, and count its entries with warpSize."),
     "shuffle-width": Rule(WRONG, EDIT, _WAVE,
         "Lanes count from the start of the wave, so the upper 32 read the lower group's value.",
         "Pass 32 as the shuffle's width."),
     "warp-synchronous": Rule(WRONG, EDIT, _WAVE,
         "Lanes exchange values in shared memory with no barrier, so the compiler may reorder the accesses.",
-        "Use shuffles, or put __syncwarp() between each read and write. Widening 32 to 64 mends nothing."),
+        "Use shuffles, or put __syncwarp() between each read and write. Widening 32 to 64 fixes nothing."),
     "volatile-tail": Rule(SLOWER, EDIT, _WAVE,
         "It stays right, since a wave moves in lockstep, but each volatile step waits for LDS.",
-        "Leave it, or use shuffles. Do not widen 32 to 64: that mends nothing."),
+        "Leave it, or use shuffles. Do not widen 32 to 64: that fixes nothing."),
     "spin-lock": Rule(WRONG, REWORK, _WAVE,
         "Lanes of a wave do not progress independently, so one that waits for its neighbour's lock hangs.",
         "Let one lane take the lock, or use an atomic in its place."),
@@ -91,6 +106,18 @@ RULES = {
     "fp8-format": Rule(WRONG, REWORK, "references/hardware/number-formats.md",
         "gfx942 computes in FNUZ, where the same byte is half the value and E4M3 ends at 240, not 448.",
         "Choose the type and its largest value by target, and convert stored weights and scales."),
+    "fp8-maximum": Rule(WRONG, EDIT, "references/hardware/number-formats.md",
+        "E4M3 ends at 240 in FNUZ and at 448 in OCP, so values are clipped or half of the range is unused.",
+        "Choose the largest value together with the type, for each target."),
+    "other-target": Rule(NO_BUILD, REDESIGN, _PTX,
+        "Instinct GPUs have MFMA and Radeon GPUs have WMMA, with other shapes and layouts.",
+        "Guard it with the target's macro and add another path, or use rocWMMA, which has both."),
+    "build-file": Rule(NO_BUILD, EDIT, _BUILD,
+        "hipify does not translate the build.",
+        "port_cuda.py translates what it can, and lists the rest."),
+    "host-arithmetic": Rule(WRONG, EDIT, _API,
+        "On the host HIP has only the int form, where CUDA has one for each type.",
+        "Call std::min or std::max, with the type that CUDA's form would return."),
     "cuda-arch": Rule(WRONG, EDIT, _API,
         "HIP does not define __CUDA_ARCH__, so device code silently loses this branch or takes the other.",
         "Test __HIP_DEVICE_COMPILE__ as well, or __gfx942__ and __gfx950__ for a feature."),
@@ -98,7 +125,7 @@ RULES = {
         "HIP does not define __CUDA_ARCH__, so it compiles the path for the oldest GPUs.",
         "Keep the fallback until a profile blames it; then add a branch for __HIP_PLATFORM_AMD__."),
     "compute-capability": Rule(WRONG, EDIT, _API,
-        "gfx942 reports 9.4 and gfx950 9.5, so both pass for Hopper.",
+        "AMD GPUs pass for recent NVIDIA ones: gfx942 reports 9.4, and gfx1100 11.0.",
         "Test gcnArchName."),
     "texture": Rule(NO_BUILD, REWORK, _API,
         "These targets have no texture or surface instructions.",
@@ -127,6 +154,6 @@ RULES = {
         "Pass its folder with -I. ROCm's libraries keep theirs in a folder, as in hipblas/hipblas.h."),
     "stricter-compiler": Rule(NO_BUILD, EDIT, _BUILD,
         "clang refuses some C++ that nvcc takes, and a macro of your build may be missing.",
-        "Mend what the message names, and pass the build's -D flags."),
+        "Fix what the message names, and pass the build's -D flags."),
 }
 # fmt: on

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from amdkernel import hardware
 from amdkernel.cli import CouldNotRunError
 from amdkernel.text import read_text
-from cudaport import features, waves
+from cudaport import buildfiles, features, fp8, hostmath, masks, waves, widths
 from cudaport.rules import EFFORT_POINTS, GRADES, RULES, Hit
-from cudaport.source import Source
+from cudaport.source import Project, Source
 
 SOURCE_SUFFIXES = (
     ".cu",
@@ -30,10 +31,11 @@ SOURCE_SUFFIXES = (
     ".inl",
     ".inc",
 )
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n\0]{1,500})', re.MULTILINE)
 TRACE = "trace.jsonl"
 IGNORE_MARK = "scan_cuda: ignore"
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__", "site-packages")
-_REPEAT_SHARE = 0.2  # of a mend's effort, once it has been worked out in that file
+_REPEAT_SHARE = 0.2  # of a fix's effort, once it has been worked out in that file
 _LONGEST_QUOTE = 160
 _BACKLOG_SHOWN = 30
 
@@ -45,7 +47,7 @@ class Finding:
     rule: str
     grade: str
     message: str
-    mend: str
+    mend: str  # the fix, under its name in the JSON output
     reference: str
     code: str
 
@@ -56,7 +58,7 @@ class Item:
 
     path: str
     risk: str  # its worst grade
-    effort: str  # its largest kind of mend
+    effort: str  # its largest kind of fix
     points: int  # for ranking only: not hours
     rules: dict[str, int]
 
@@ -72,22 +74,27 @@ class Scan:
     skipped: list[str]
 
 
-def scan_paths(paths: Sequence[Path], arches: Sequence[str], relative_to: Path | None = None) -> Scan:
-    sources, skipped = _read_all(paths)
-    _link_headers(sources)
-    targets = [hardware.TARGETS[arch] for arch in arches]
-    hits = [*waves.scan(sources), *((s, hit) for s in sources for hit in features.scan(s, targets))]
-    names = {s: s.path.relative_to(relative_to).as_posix() if relative_to else str(s.path) for s in sources}
+def scan_paths(
+    paths: Sequence[Path], arches: Sequence[str], relative_to: Path | None = None, defines: Sequence[str] = ()
+) -> Scan:
+    texts, builds, skipped = _read_all(paths)
     unique: dict[tuple[str, int, str], Finding] = {}
-    for source, hit in hits:
+
+    def add(path: Path, line: int, hit: Hit, code: str) -> None:
+        name = path.relative_to(relative_to).as_posix() if relative_to else str(path)
+        if (name, line, hit.rule) not in unique and IGNORE_MARK not in code:
+            unique[name, line, hit.rule] = finding(name, line, hit, code)
+
+    for source, hit in _hits(texts, arches, defines):
         line = source.line_of(hit.offset)
-        place = (names[source], line, hit.rule)
-        if place not in unique and IGNORE_MARK not in (code := source.line_text(line)):
-            unique[place] = _finding(names[source], line, hit, code)
+        add(source.path, line, hit, source.line_text(line))
+    for path, text in builds.items():
+        first_of_each = {one.fix: one for one in reversed(list(buildfiles.cuda_lines(path, text)))}
+        for leftover in first_of_each.values():
+            add(path, leftover.line, Hit(0, "build-file", leftover.word, leftover.fix), leftover.code)
     findings = [unique[place] for place in sorted(unique)]
-    grades = {grade: sum(finding.grade == grade for finding in findings) for grade in GRADES}
-    lines = sum(len(source.text.splitlines()) for source in sources)
-    return Scan(list(arches), len(sources), lines, grades, findings, _backlog(findings), skipped)
+    lines = sum(len(text.splitlines()) for text in texts.values())
+    return Scan(list(arches), len(texts), lines, grades_of(findings), findings, _backlog(findings), skipped)
 
 
 def walk(folder: Path, skipped: list[str]) -> Iterator[Path]:
@@ -111,6 +118,11 @@ def is_source(path: Path) -> bool:
     return path.suffix.lower() in SOURCE_SUFFIXES
 
 
+def grades_of(findings: Iterable[Finding]) -> dict[str, int]:
+    counts = Counter(one.grade for one in findings)
+    return {grade: counts[grade] for grade in GRADES}
+
+
 def tally(grades: dict[str, int]) -> str:
     return ", ".join(f"{count} {grade}" for grade, count in grades.items() if count) or "no hazard"
 
@@ -119,7 +131,7 @@ def as_text(scan: Scan, with_findings: bool = True) -> str:
     lines = []
     for one in scan.findings if with_findings else ():
         lines += [f"{one.path}:{one.line}: {one.grade} [{one.rule}] {one.message}", f"    {one.code}"]
-        lines.append(f"    Mend: {one.mend} See {one.reference}")
+        lines.append(f"    Fix: {one.mend} See {one.reference}")
     if scan.backlog and (scan.files > 1 or not with_findings):
         shown = scan.backlog[:_BACKLOG_SHOWN]
         lines += ["", "Backlog, by risk and then effort:", f"{'risk':<18}{'effort':<10}{'points':>6}  file"]
@@ -131,7 +143,7 @@ def as_text(scan: Scan, with_findings: bool = True) -> str:
         efforts = Counter(item.effort for item in scan.backlog)
         sizes = ", ".join(f"{efforts[effort]} {effort}" for effort in EFFORT_POINTS)
         lines.append(
-            f"Files by their largest mend: {sizes}; {scan.files - len(scan.backlog)} with no finding."
+            f"Files by their largest fix: {sizes}; {scan.files - len(scan.backlog)} with no finding."
         )
     files = f"{scan.files:,} file{'s' * (scan.files != 1)}"
     scope = f"{files}, {scan.lines:,} lines, for {' and '.join(scan.targets)}"
@@ -142,61 +154,82 @@ def _is_port(folder: Path) -> bool:
     return os.access(folder / TRACE, os.F_OK) and (folder / "baseline").is_dir()
 
 
-def _read_all(paths: Sequence[Path]) -> tuple[list[Source], list[str]]:
-    """A file that was named must be readable. One that was only found in a folder is skipped, and listed."""
-    sources: dict[Path, Source] = {}
+def _hits(
+    texts: dict[Path, str], arches: Sequence[str], defines: Sequence[str]
+) -> Iterator[tuple[Source, Hit]]:
+    """The rules run once for each wave size among the targets."""
+    targets = [hardware.TARGETS[arch] for arch in arches]
+    given = {name: value or "1" for name, _, value in (define.partition("=") for define in defines)}
+    reaches = _link_headers(texts)
+    headers_first = sorted(texts, key=lambda path: len(reaches[path]))
+    for wave_size in sorted({target.wave_size for target in targets}, reverse=True):
+        project = Project([target for target in targets if target.wave_size == wave_size], given)
+        sources = [Source(path, texts[path], project, reaches[path]) for path in headers_first]
+        yield from waves.scan(sources)
+        for source in sources:
+            for rules in (masks, widths, fp8, hostmath, features):
+                yield from ((source, hit) for hit in rules.scan(source))
+
+
+def _read_all(paths: Sequence[Path]) -> tuple[dict[Path, str], dict[Path, str], list[str]]:
+    """The sources, the build files, and what was skipped. A file that was named must be readable."""
+    sources: dict[Path, str] = {}
+    builds: dict[Path, str] = {}
     skipped: list[str] = []
+    seen = set()
     for given in paths:
-        for path in filter(is_source, walk(given, skipped)) if given.is_dir() else [given]:
-            try:
-                if path.resolve() not in sources:
-                    sources[path.resolve()] = Source(path, read_text(path))
-            except CouldNotRunError as error:
-                if path is given:
-                    raise
-                skipped.append(str(error))
-    if not sources:
+        for path in walk(given, skipped) if given.is_dir() else [given]:
+            is_build = buildfiles.kind_of(path) is not None
+            if (path is given or is_build or is_source(path)) and path.resolve() not in seen:
+                seen.add(path.resolve())
+                try:
+                    (builds if is_build else sources)[path] = read_text(path)
+                except CouldNotRunError as error:
+                    if path is given:
+                        raise
+                    skipped.append(str(error))
+    if not sources and not builds.keys() & set(paths):
         where = ", ".join(map(str, paths))
         raise CouldNotRunError(f"found no source in {where}; looked for {' '.join(SOURCE_SUFFIXES)}")
-    return list(sources.values()), skipped
+    return sources, builds, skipped
 
 
-def _link_headers(sources: list[Source]) -> None:
+def _link_headers(texts: dict[Path, str]) -> dict[Path, list[Path]]:
     """With no include path to go by, a header is the scanned file of that name nearest to its includer."""
     named = defaultdict(list)
-    for source in sources:
-        named[source.path.name].append(source)
-    direct: dict[Source, list[Source]] = {source: [] for source in sources}
-    for source in sources:
-        for _, name in source.includes:
+    for path in texts:
+        named[path.name].append(path)
+    direct: dict[Path, list[Path]] = {path: [] for path in texts}
+    for path, text in texts.items():
+        for name in INCLUDE.findall(text):
             tail = [part for part in Path(name).parts if part != ".."]
-            fitting = [
-                one for one in named.get(Path(name).name, ()) if list(one.path.parts[-len(tail) :]) == tail
-            ]
+            fitting = [one for one in named.get(Path(name).name, ()) if list(one.parts[-len(tail) :]) == tail]
             if fitting:
-                direct[source].append(min(fitting, key=lambda one: _distance(source.path, one.path)))
-    for source in sources:
-        queue, seen = [source], {source}
+                direct[path].append(min(fitting, key=lambda one: _distance(path, one)))
+    reaches = {}
+    for path in texts:
+        queue, seen = [path], {path}
         for file in queue:
             queue += [header for header in direct[file] if header not in seen]
             seen.update(direct[file])
-        source.included = queue[1:]
+        reaches[path] = queue[1:]
+    return reaches
 
 
 def _distance(includer: Path, header: Path) -> int:
     return len(Path(os.path.relpath(header, includer.parent)).parts)
 
 
-def _finding(path: str, line: int, hit: Hit, code: str) -> Finding:
+def finding(path: str, line: int, hit: Hit, code: str) -> Finding:
     rule, code = RULES[hit.rule], code[:_LONGEST_QUOTE]
     message = f"{' '.join(hit.what.split())}. {rule.reason}"
-    return Finding(path, line, hit.rule, rule.grade, message, hit.mend or rule.mend, rule.reference, code)
+    return Finding(path, line, hit.rule, rule.grade, message, hit.fix or rule.fix, rule.reference, code)
 
 
 def _backlog(findings: list[Finding]) -> list[Item]:
     by_file: dict[str, Counter[str]] = defaultdict(Counter)
-    for finding in findings:
-        by_file[finding.path][finding.rule] += 1
+    for one in findings:
+        by_file[one.path][one.rule] += 1
     items = []
     for path, counts in by_file.items():
         risk = min((RULES[rule].grade for rule in counts), key=GRADES.index)

@@ -1,38 +1,49 @@
-"""A C++ file as the rules see it: comments, strings and NVIDIA-only branches are blank, in place."""
+"""A C++ file as the rules see it: comments, strings and code that HIP skips are blank, in place."""
 
 from __future__ import annotations
 
 import bisect
 import functools
 import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cudaport import constants
+from amdkernel.hardware import Target
+from cudaport import constants, preprocessor
+from cudaport.preprocessor import DIRECTIVE, HOST, Macro
 
+LAUNCH = re.compile(r"<<<|\b(?:dim3|hipLaunchKernel\w*)\b")
+RUN_TIME_WIDTH = re.compile(r"warpSize(?<![.>\w]warpSize)\b|HIPCUB_WARP_THREADS\b|rocprim::warp_size\b")
 _NOT_CODE = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|R"([^()\s\\]{0,16})\(.*?(?:\)\1"|\Z)"""
-    r"""|"(?:\\.|[^"\\\n])*"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n]){1,8}'""",
+    r"""|"(?:\\.|[^"\\\n])*"?|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n]){1,8}'""",
     re.DOTALL,
 )
-_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|[^\n])*)", re.MULTILINE)
 _SIGNATURE_END = re.compile(r"\)[\s\w&]*(?:->[^(){};]*)?$")
 _TYPE_WITH_ATTRIBUTE = re.compile(r"\b(?:struct|class|union|namespace)\s+__\w+\([^()]*\)\s*\w+\s*$")
 _CALLED = re.compile(r"\b(\w+)\s*(?:<[^(){};]{0,200}>\s*)?\(")
 _NOT_A_NAME = re.compile(r"__\w+__|alignas|decltype|noexcept|sizeof")
-_DEVICE_MARK = re.compile(r"\b(?:__global__|__device__|__shared__|threadIdx|__shfl\w*)\b")
-_GIVES_UP = re.compile(
-    r"(?:[\s;{}]|#\s*error[^\n]*\n|(?:assert|__trap|printf|static_assert)\b[^;]*;|return\s*;)*"
+_DEVICE_MARK = re.compile(
+    r"\b(?:__global__|__device__|__shared__|threadIdx|__shfl\w*|__ballot\w*|__lane_id|\w*DEVICE_?INLINE)\b"
 )
 _INTEGER_DECLARATION = re.compile(
-    r"\b((?:(?:un)?signed\s+|long\s+)*(?:unsigned|long|u?int|auto|\w+_t))(?:\s+const)?\s+(\w+)\s*[=,;){]"
+    r"\b((?:(?:un)?signed\s+|long\s+){0,3}(?:unsigned|long|u?int|auto|\w+_t|\w*Mask\w*))"
+    r"(?:\s+const)?(?:\s*\*\s*(?:__restrict__\s+)?|\s+)(\w+)\s*[=,;){\[>]"
 )
+_RETURN = re.compile(r"\breturn\b\s*([^;{}]{1,200});")
+_ONLY_RETURNS = re.compile(r"[^(){}]*\(\s*(?:void)?\s*\)[\s\w]*\{(?:\s*return\b[^;{}]*;)+\s*\}")
 _ASSIGNMENT = re.compile(r"\b(\w+)\s*=(?!=)([^;,]{1,200})")
 _PUNCTUATION = re.compile(r">>>|[][(){},]")
 _BRACE_OR_KERNEL = re.compile(r"\{|\}|_(?<!\w_)_global__\b")
 _PLAIN_NUMBER = re.compile(r" ?[0-9]{1,18}")
+_LONGEST_LINE = 1000
 _LONGEST_CALL = 4000
 _LONGEST_SIGNATURE = 4000
+
+Passes = tuple[str, ...]
+Scope = dict[str, list[tuple[int, str]]]  # each name's definitions: where, and as what
 
 
 @dataclass(eq=False)
@@ -41,7 +52,11 @@ class Function:
     start: int  # of the signature
     text: str  # signature and body
     on_device: bool
-    constants: dict[str, set[str]]
+    constants: Scope = field(default_factory=dict)
+
+    @functools.cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"[A-Za-z_]\w*", self.text))
 
     @functools.cached_property
     def types(self) -> dict[str, list[tuple[int, str]]]:
@@ -56,65 +71,108 @@ class Function:
         return _ASSIGNMENT.findall(self.text)
 
 
-@dataclass(frozen=True)
-class ArchBranch:
-    """A conditional on __CUDA_ARCH__ that HIP's compiler decides otherwise than nvcc's device pass."""
-
-    offset: int
-    has_fallback: bool
-
-
 @dataclass
-class _Branch:
-    start: int  # of its directive
-    body: int
-    condition: str
-    end: int = 0
+class Project:
+    """The files that are scanned together, for targets that have one wave size."""
+
+    targets: Sequence[Target]
+    given: Mapping[str, str] = field(default_factory=dict)  # the build's -D
+    homes: dict[str, list[Source]] = field(
+        default_factory=lambda: defaultdict(list)
+    )  # where a name is defined
+    functions: set[str] = field(default_factory=set)  # the names of all
+    sources: dict[Path, Source] = field(default_factory=dict)
+
+    @functools.cached_property
+    def device_passes(self) -> tuple[str, ...]:
+        return tuple(target.name for target in self.targets)
+
+    @property
+    def wave_size(self) -> int:
+        return self.targets[0].wave_size
 
 
-@dataclass(eq=False)
 class Source:
-    path: Path
-    text: str
-    included: list[Source] = field(default_factory=list)  # the scanned headers that it reaches
-
-    def __post_init__(self) -> None:
-        self.arch_branches: list[ArchBranch] = []
-        self.code = self._without_nvidia_branches(_NOT_CODE.sub(lambda m: _blank(m[0]), self.text))
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", self.text))]
+    def __init__(self, path: Path, text: str, project: Project, reaches: Sequence[Path] = ()) -> None:
+        """`reaches` are the scanned headers that it includes, nearest first. Make their sources before it."""
+        self.path, self.text, self.project = path, text, project
+        self.rank = {header: rank for rank, header in enumerate([path, *reaches])}
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._homes: dict[str, list[Source]] = {}
+        self._outer: dict[tuple[str, Passes], frozenset[str]] = {}
+        bare = without_comments(text)
+        self.conditionals = preprocessor.Conditionals(bare)
+        self.passes = {
+            name: self.conditionals.run(name, project.given, functools.partial(self._in_headers, name))
+            for name in (HOST, *project.device_passes)
+        }
+        self.code = self._without_dead_code(bare)
         self.includes = self._includes()
-        self.functions = _functions(_DIRECTIVE.sub(lambda m: _blank(m[0]), self.code))
+        self.functions = _functions(DIRECTIVE.sub(lambda m: _blank(m[0]), self.code))
         self._function_starts = [function.start for function in self.functions]
-        self.constants = constants.definitions(self.code, lambda at: self.function_at(at) is None)
+        self.constants: Scope = {}
+        definitions = list(constants.definitions(bare))
+        self._read_definitions(bare, definitions)
+        self.names_a_width = any(RUN_TIME_WIDTH.search(text) for _, _, text in definitions)
+        project.sources[path] = self
+        project.functions.update(function.name for function in self.functions)
+        for name in {*self.constants, *self.passes[HOST].macros}:
+            project.homes[name].append(self)
+        self._homes.clear()
 
     def line_of(self, offset: int) -> int:
         return bisect.bisect_right(self._line_starts, offset)
 
     def line_text(self, line: int) -> str:
-        end = self._line_starts[line] if line < len(self._line_starts) else None
-        return self.text[self._line_starts[line - 1] : end].strip()
+        start = self._line_starts[line - 1]
+        return self.text[start : start + _LONGEST_LINE].partition("\n")[0].strip()
 
     def function_at(self, offset: int) -> Function | None:
         index = bisect.bisect_right(self._function_starts, offset) - 1
         function = self.functions[index] if index >= 0 else None
         return function if function and offset < function.start + len(function.text) else None
 
-    def definition(self, name: str, offset: int) -> str | None:
-        """What a constant or macro stands for at `offset`; None unless that is one thing."""
+    def is_live(self, offset: int, name: str) -> bool:
+        return self.passes[name].is_live(offset)
+
+    def in_reach(self) -> list[Source]:
+        return [self.project.sources[path] for path in self.rank]
+
+    def homes(self, name: str) -> list[Source]:
+        """The files in reach that define `name`, nearest first."""
+        if name not in self._homes:
+            reached = (home for home in self.project.homes.get(name, ()) if home.path in self.rank)
+            self._homes[name] = sorted(reached, key=lambda home: self.rank[home.path])
+        return self._homes[name]
+
+    def spellings(self, name: str, offset: int, passes: Passes = ()) -> frozenset[str]:
+        """What a name may stand for at `offset`, in those passes or else in the ones that compile it."""
         function = self.function_at(offset)
-        scopes = [function.constants] if function else []
-        for scope in (*scopes, self.constants, *(header.constants for header in self.included)):
-            if name in scope:
-                return next(iter(scope[name])) if len(scope[name]) == 1 else None
-        return None
+        passes = passes or ((HOST,) if function and not function.on_device else self.project.device_passes)
+        local = (
+            self._live(function.constants, name, passes) if function and name in function.constants else None
+        )
+        if not local and (name, passes) not in self._outer:
+            found = (home._live(home.constants, name, passes) for home in self.homes(name))
+            given = [self.project.given[name]] if name in self.project.given else []
+            self._outer[name, passes] = next(filter(None, found), frozenset(given))
+        return local or self._outer[name, passes]
+
+    def definition(self, name: str, offset: int, passes: Passes = ()) -> str | None:
+        """The one thing that a constant, macro or type alias stands for."""
+        found = self.spellings(name, offset, passes)
+        return next(iter(found)) if len(found) == 1 else None
+
+    def is_defined(self, name: str, function: Function | None) -> bool:
+        return bool(function and name in function.constants) or name in self.project.homes
 
     def declared_type(self, name: str, offset: int) -> str | None:
-        """That of the integer variable or constant that `name` means at `offset`."""
+        """That of the integer variable, array or constant that `name` means at `offset`."""
         function = self.function_at(offset)
         local = function.types.get(name, []) if function else []
         if earlier := bisect.bisect_left(local, (offset, "")):
             return local[earlier - 1][1]
-        return next((file.types[name] for file in (self, *self.included) if name in file.types), None)
+        return next((file.types[name] for file in self.homes(name) if name in file.types), None)
 
     @functools.cached_property
     def types(self) -> dict[str, str]:
@@ -123,12 +181,12 @@ class Source:
         outer = (match for gap in gaps for match in _INTEGER_DECLARATION.finditer(self.code, *gap))
         return {match[2]: " ".join(match[1].split()) for match in outer if match[2] in self.constants}
 
-    def value(self, expression: str, offset: int) -> int | None:
+    def value(self, expression: str, offset: int, passes: Passes = ()) -> int | None:
         if _PLAIN_NUMBER.fullmatch(expression):
             return int(expression)
-        if expression.isidentifier() and not self.definition(expression, offset):
+        if expression.isidentifier() and not self.definition(expression, offset, passes):
             return None
-        return constants.evaluate(expression, lambda name: self.definition(name, offset))
+        return constants.evaluate(expression, lambda name: self.definition(name, offset, passes))
 
     def arguments(self, opening: int, closer: str = ")") -> list[str]:
         """Those of the call whose bracket ends just before `opening`."""
@@ -149,52 +207,42 @@ class Source:
         )
         return [(offset, name[1]) for offset, name in names if name]
 
-    def _without_nvidia_branches(self, code: str) -> str:
-        stack: list[list[_Branch]] = []
-        dead: list[tuple[int, int]] = []
-        for directive in _DIRECTIVE.finditer(code):
-            word, rest = directive[1], directive[2].replace("\\\n", " ").strip()
-            if word in ("if", "ifdef", "ifndef"):
-                stack.append([])
-            elif word in ("elif", "else", "endif") and stack:
-                stack[-1][-1].end = directive.start()
-            else:
-                continue
-            if word == "endif":
-                dead += self._dead_spans(stack.pop(), code)
-                continue
-            spelled = {"ifdef": f"defined({rest})", "ifndef": f"!defined({rest})", "else": "1"}
-            stack[-1].append(_Branch(directive.start(), directive.end(), spelled.get(word, rest)))
+    def _live(self, scope: Scope, name: str, passes: Passes) -> frozenset[str]:
+        found = scope.get(name, ())
+        return frozenset(text for at, text in found if any(self.is_live(at, one) for one in passes))
+
+    def _in_headers(self, pass_name: str, macro: str) -> Macro:
+        states = [home.passes[pass_name].macros.get(macro) for home in self.homes(macro)]
+        return next((state for state in states if state is not False), False) if states else None
+
+    def _without_dead_code(self, code: str) -> str:
+        """Code that only the host pass compiles matters only where it prepares a launch."""
         pieces, done = [], 0
-        for start, end in sorted(dead):
-            if end > done:
+        for start, end in preprocessor.dead_in_all(
+            [self.passes[name] for name in self.project.device_passes]
+        ):
+            launches = self.is_live(start, HOST) and LAUNCH.search(code, start, end)
+            if end > done and not launches:
                 pieces += [code[done:start], _blank(code[max(start, done) : end])]
                 done = end
-        code = "".join([*pieces, code[done:]])
-        self.arch_branches = [one for one in self.arch_branches if _DIRECTIVE.match(code, one.offset)]
-        return code
+        return "".join([*pieces, code[done:]])
 
-    def _dead_spans(self, branches: list[_Branch], code: str) -> list[tuple[int, int]]:
-        """Code for NVIDIA alone stays visible when nothing takes its place, since it has to be ported."""
-        on_hip = [constants.condition(branch.condition, hip=True) for branch in branches]
-        taken = on_hip.index(True) if True in on_hip else len(branches)
-        tests = [branch for branch in branches[: taken + 1] if "__CUDA_ARCH__" in branch.condition]
-        knows_hip = any(re.search("HIP|ROCM", branch.condition) for branch in branches)
-        differs = [
-            branch
-            for branch in tests
-            if constants.condition(branch.condition, hip=False) != on_hip[branches.index(branch)]
-        ]
-        if differs and not knows_hip:
-            instead = code[branches[taken].body : branches[taken].end] if taken < len(branches) else ""
-            by_version = re.search(r"__CUDA_ARCH__\s*\)?\s*[<>=]", differs[0].condition)
-            has_fallback = bool(by_version and len(branches) > 1 and not _GIVES_UP.fullmatch(instead))
-            self.arch_branches.append(ArchBranch(differs[0].start, has_fallback))
-            if not has_fallback:
-                return []
-        return [
-            (b.body, b.end) for index, b in enumerate(branches) if on_hip[index] is False or index > taken
-        ]
+    def _read_definitions(self, bare: str, definitions: list[tuple[int, str, str]]) -> None:
+        """A macro has no scope. A function that only returns a value counts as a constant."""
+        for offset, name, spelling in definitions:
+            function = None if bare[offset] == "#" else self.function_at(offset)
+            (function.constants if function else self.constants).setdefault(name, []).append(
+                (offset, spelling)
+            )
+        for function in self.functions:
+            if _ONLY_RETURNS.fullmatch(function.text):
+                returns = _RETURN.finditer(bare, function.start, function.start + len(function.text))
+                self.constants.setdefault(function.name, []).extend((m.start(), m[1]) for m in returns)
+
+
+def without_comments(text: str) -> str:
+    """With strings blank too."""
+    return _NOT_CODE.sub(lambda match: _blank(match[0]), text)
 
 
 def word_start(prefix: str) -> str:
@@ -233,9 +281,7 @@ def _functions(code: str) -> list[Function]:
         first, start = mark.start() - len(signature), block_end(code, mark.start())
         text = code[first:start]
         name = next(iter(called_names(signature)), "")
-        functions.append(
-            Function(name, first, text, bool(_DEVICE_MARK.search(text)), constants.definitions(text))
-        )
+        functions.append(Function(name, first, text, bool(_DEVICE_MARK.search(text))))
     return functions
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 import fnmatch
+import itertools
 import platform
 import re
 import shutil
@@ -17,14 +19,15 @@ from amdkernel.cli import CouldNotRunError
 from amdkernel.harness.results import COULD_NOT_RUN, RIGHT, WRONG
 from amdkernel.text import decode
 from amdkernel.toolchain.compiler import find_compiler
-from cudaport import builds, hipify, judge, scan
-from cudaport.judge import Test, Verdict
+from cudaport import buildfiles, builds, hipify, judge, scan
+from cudaport.judge import DOES_NOT_COMPILE, UNTESTED, Test, Verdict
 from cudaport.rules import WRONG as WRONG_RESULTS
+from cudaport.rules import Hit
 from cudaport.workspace import BASELINE, ORIGINAL, PORT, Event, Workspace, absolute, copy_files, gather
 
-DOES_NOT_COMPILE, UNTESTED = "does-not-compile", "untested"
 _KERNEL_SUFFIXES = (".cu", ".hip")
 _HOST_SUFFIXES = (".cpp", ".cc", ".cxx")
+_BINARY = re.compile(r"[\0-\x08]")
 _SKILL = Path(__file__).absolute().parents[2]
 
 
@@ -73,7 +76,7 @@ def start(
         for name in project.names
         if scan.is_source(Path(name))
     }
-    names = [name for name, text in texts.items() if "\0" not in text]
+    names = [name for name, text in texts.items() if not _BINARY.search(text)]
     if settings.test:
         judge.validate(settings.test, set(names))
     uses_pytorch = any(re.search(r'#\s*include\s*[<"](?:torch|ATen|c10)/', text) for text in texts.values())
@@ -81,15 +84,21 @@ def start(
     translated = tool.translate(project.root, names, settings.compiler_flags(project.root))
     changed = [name for name in names if translated[name] != texts[name]]
     _units(translated, settings.only)
+    build_files = _translate_builds(project, settings.arches)
 
     space = Workspace(absolute(out))
     for tree in (ORIGINAL, BASELINE, PORT):
         copy_files(project.root, project.names, space.folder / tree)
-        for name in changed if tree != ORIGINAL else ():
-            (space.folder / tree / name).write_text(translated[name], encoding="utf-8")
+        for name, text in {**{name: translated[name] for name in changed}, **build_files}.items():
+            if tree != ORIGINAL:
+                (space.folder / tree / name).write_text(text, encoding="utf-8")
     found = _scan(space.folder / ORIGINAL, settings)
     evidence = {"root": project.root, "not_copied": project.skipped, "scan": found}
-    yield space.record("analyse", f"Scanned the originals: {scan.tally(found.grades)}.", evidence)
+    binary = ", ".join(name for name in texts if name not in names)
+    passed_over = f" Copied as they are, and not compiled, since they are binary: {binary}." if binary else ""
+    yield space.record(
+        "analyse", f"Scanned the originals: {scan.tally(found.grades)}.{passed_over}", evidence
+    )
     versions = {
         "hipify": f"{tool.name} {tool.version}",
         "compiler": compiler.version,
@@ -98,13 +107,23 @@ def start(
     decision = (
         f"{versions['hipify']} changed {len(changed)} of {len(names)} files. That output is the baseline."
     )
-    run = {"argv": argv, "cwd": Path.cwd(), "settings": settings}
+    if build_files:
+        decision += f" Translated, and not run: {', '.join(build_files)}."
+    run = {"build_files": list(build_files), "argv": argv, "cwd": Path.cwd(), "settings": settings}
     yield space.record(
         "translate",
         decision,
         {"versions": versions, "changed": changed, "digest": space.digest(BASELINE), **run},
     )
     yield from _check_tree(space, BASELINE, settings, "hipify's own output", [])
+
+
+def _translate_builds(project: Project, arches: list[str]) -> dict[str, str]:
+    """The new text of each build file that changes."""
+    names = (name for name in project.names if buildfiles.kind_of(Path(name)))
+    texts = {name: decode((project.root / name).read_bytes()) for name in names}
+    new = {name: buildfiles.translate(Path(name), text, arches) for name, text in texts.items()}
+    return {name: text for name, text in new.items() if text != texts[name] and not _BINARY.search(text)}
 
 
 def check(space: Workspace, settings: Settings, note: str, argv: list[str]) -> Iterator[Event]:
@@ -149,6 +168,7 @@ def _check_tree(
     found = _scan(root, settings)
     units = _units(sources, settings.only)
     compiled = builds.compile_all(root, units, settings.arches, settings.compiler_flags(root), found.findings)
+    found = _with_host_arithmetic(found, compiled, sources)
     built = [one.arch for one in compiled if one.status == builds.BUILDS]
     counts = (f"{built.count(arch)} of {len(units)} for {arch}" for arch in settings.arches)
     yield space.record(
@@ -175,48 +195,90 @@ def _check_tree(
 def _judge(
     space: Workspace, tree: str, settings: Settings, compiled: list[builds.Compiled], note: str
 ) -> Verdict:
-    statuses = {one.status for one in compiled}
-    root, test, arch = space.folder / tree, settings.test, settings.arches[0]
-    if builds.FAILS in statuses:
-        return Verdict(DOES_NOT_COMPILE, "")
-    if builds.UNKNOWN in statuses:
-        return Verdict(COULD_NOT_RUN, next(one.notes[0] for one in compiled if one.status == builds.UNKNOWN))
+    root, test = space.folder / tree, settings.test
+    build = judge.Build(settings.arches[0], settings.folders(root), settings.defines)
+    by_file = itertools.groupby(compiled, key=lambda one: one.file)
+    unbuilt = {file: known for file, own in by_file if (known := _before_running(list(own)))}
+    if test and test.kind == "programs":
+        verdict = judge.run_programs(test, root, build, unbuilt)
+        others = [one for file, one in unbuilt.items() if file not in test.files]
+        is_last_word = verdict.verdict != RIGHT or not others
+        return (
+            verdict
+            if is_last_word
+            else dataclasses.replace(verdict, verdict=others[0].verdict, reason=others[0].reason)
+        )
+    if unbuilt:
+        return min(
+            unbuilt.values(), key=lambda one: (DOES_NOT_COMPILE, WRONG, COULD_NOT_RUN).index(one.verdict)
+        )
     if not test:
         return Verdict(UNTESTED, "")
     if test.kind == "program":
-        return judge.run_program(test, root, arch, settings.folders(root), settings.defines)
+        return judge.run_program(test, root, build)
     if test.kind == "command":
         with tempfile.TemporaryDirectory(prefix="port-") as folder:  # a build leaves files behind
             return judge.run_command(test, Path(shutil.copytree(root, Path(folder, tree), symlinks=True)))
     baseline = last_result(space, BASELINE) if tree == PORT else None
     is_usable = baseline and baseline["verdict"] == RIGHT and read_settings(baseline["settings"]).test == test
     return judge.run_task(
-        test, root, arch, note, space.folder / BASELINE / test.files[0] if is_usable else None
+        test, root, build, note, space.folder / BASELINE / test.files[0] if is_usable else None
+    )
+
+
+def _before_running(own: list[builds.Compiled]) -> Verdict | None:
+    """The verdict that compiling one file, for all the targets, already gives."""
+    one = own[0]
+    if any(other.status == builds.FAILS for other in own):
+        return Verdict(DOES_NOT_COMPILE, "")
+    if lost := [change for change in one.host_arithmetic if change.is_certain]:
+        lines = (f"{change.path}:{change.line}: {change.what}" for change in lost)
+        return Verdict(WRONG, "\n".join(["The port changes host arithmetic.", *lines]), "by the compiler")
+    return Verdict(COULD_NOT_RUN, one.notes[0]) if one.status == builds.UNKNOWN else None
+
+
+def _with_host_arithmetic(
+    found: scan.Scan, compiled: list[builds.Compiled], sources: dict[str, str]
+) -> scan.Scan:
+    """The compiler knows the types of arguments, which the scanner does not."""
+    findings = {(one.path, one.line, one.rule): one for one in found.findings}
+    for change in (change for one in compiled for change in one.host_arithmetic):
+        code = "".join(sources.get(change.path, "").split("\n")[change.line - 1 : change.line]).strip()
+        if scan.IGNORE_MARK not in code:
+            hit = Hit(0, "host-arithmetic", change.what)
+            findings.setdefault(
+                (change.path, change.line, hit.rule), scan.finding(change.path, change.line, hit, code)
+            )
+    return dataclasses.replace(
+        found, findings=list(findings.values()), grades=scan.grades_of(findings.values())
     )
 
 
 def _decide(verdict: Verdict, found: scan.Scan) -> str:
     silent = found.grades[WRONG_RESULTS]
     warning = (
-        f" Findings graded {WRONG_RESULTS} remain ({silent}): mend each, or say why it is safe."
+        f" Findings graded {WRONG_RESULTS} remain ({silent}): fix each, or say why it is safe."
         if silent
         else ""
     )
+    if left := dict.fromkeys(one.path for one in found.findings if one.rule == "build-file"):
+        warning += f" The build still needs CUDA: {', '.join(left)}."
     return {
-        DOES_NOT_COMPILE: "It does not compile. Mend the errors in port/, and check again.",
-        UNTESTED: "It compiles, which does not make it right. Test it with --task, --program or --command.",
+        DOES_NOT_COMPILE: "It does not compile. Fix the errors in port/, and check again.",
+        UNTESTED: "It compiles, which does not make it right. Give it a test: see check --help.",
         COULD_NOT_RUN: "No verdict. Supply what is missing, or report the port as unchecked.",
-        WRONG: f"It compiles and is wrong, checked {verdict.where}. Mend port/, and check again.",
+        WRONG: f"It compiles and is wrong, checked {verdict.where}. Fix port/, and check again.",
         RIGHT: f"It is right, checked {verdict.where}.",
     }[verdict.verdict] + warning
 
 
 def _scan(root: Path, settings: Settings) -> scan.Scan:
-    return scan.scan_paths([root], settings.arches, relative_to=root)
+    return scan.scan_paths([root], settings.arches, root, settings.defines)
 
 
 def _units(sources: dict[str, str], only: list[str]) -> list[str]:
     """What a build would give the HIP compiler. A file that another includes is compiled through that one."""
+    sources = {name: text for name, text in sources.items() if not _BINARY.search(text)}
     if only:
         units = [name for name in sources if any(fnmatch.fnmatch(name, pattern) for pattern in only)]
     else:

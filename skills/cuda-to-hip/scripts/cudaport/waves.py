@@ -1,68 +1,58 @@
-"""Rules about 32 lanes. A 32 alone is harmless: it counts only where it meets something a wave wide."""
+"""Rules about a fixed width that meets the wave's. On 64 lanes, 32 throughout is right and raises nothing."""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from cudaport import masks, widths
 from cudaport.rules import Hit
 from cudaport.source import Function, Source, block_end, called_names, word_start
 
 _BUILTIN = word_start("__")
-_SYNC_CALL = re.compile(
-    rf"({_BUILTIN}(?:(?:shfl(?:_up|_down|_xor)?|ballot|any|all|uni|match_\w+|reduce_\w+)_sync|syncwarp))\s*\("
-)
-_LANE_MASK = re.compile(rf"{_BUILTIN}(?:(?:ballot|match_any|match_all)(?:_sync)?|activemask)\s*\(")
-_INT32 = r"(?<!long )\b(?:unsigned\s+int|unsigned|u?int|(?:std::)?u?int32_t)\b(?!\s+long)"
-_INT32_TYPES = ("int", "unsigned", "unsigned int", "signed int", "uint", "int32_t", "uint32_t")
-_INT32_LITERAL = re.compile(r"[(~\-\s]*(?:0[xX][\da-fA-F]{1,8}|\d{1,10})[uU]?[)\s]*|UINT(?:32)?_MAX")
-_WARP_SIZE = re.compile(r"warpSize(?<![.>\w]warpSize)\b")
-_WAVE_WIDE = re.compile(rf"{_WARP_SIZE.pattern}|{_LANE_MASK.pattern}|{_BUILTIN}(?:any|all|reduce_\w+)_sync\b")
-_ONLY_A_MASK = re.compile(r"__activemask\s*\(\s*\)\s*[,)]")
-_OPENS_EXCHANGE = re.compile(r"(?:_sync|__syncwarp)\s*\(\s*$")
-_OWN_HALF = re.compile(
-    r"__ballot(?:_sync)?\s*\((?:[^();]|\((?:[^();]|\([^();]*\))*\))*\)\s*>>\s*\(\s*__lane_id\(\)\s*&\s*32u?\s*\)"
-)
-# These two match the text backwards: a search for a pattern that ends in $ starts at every character.
-_STORED_IN = re.compile(r"\n?~?\s*=\s*(\w+)")
-_OPERAND = re.compile(r"\)(?:[^()]|\)[^()]*\()*\([\w.]*|[\w.]+")
+_VOTE = re.compile(rf"{masks.LANE_MASK.pattern}|{_BUILTIN}(?:any|all|reduce_\w+)_sync\b")
+# With a project's wrappers, such as WARP_SHFL_DOWN. A member, such as tile.shfl_down, has its tile's width.
+_LADDER_STEP = re.compile(r"(?i)(?<![.\w])\w*shfl_(?:up|down|xor)(\w*)\s*(?:<[^<>();]{0,100}>\s*)?\(")
 _SPLIT = re.compile(r"(%|/|>>|&(?<!&&))\s*(\w+|\(\s*\w+\s*-\s*1\s*\))")
-_SPLITS_BY_32 = {"%": 32, "/": 32, ">>": 5, "&": 31}
+_COUNTS_WAVES = re.compile(
+    r"(?i)<=?\s*\(?\s*\w*(?:warps|waves|(?:warp|wave)_?(?:count|num)|num_?(?:warp|wave))"
+)
 _BLOCK_SIZE = re.compile(r"(?i)block_?(?:dim|size)|threads|\bblock\b")
 _SHARED_ARRAY = re.compile(rf"{_BUILTIN}shared__\b[^;\[]{{0,100}}?\b(\w+)\s*\[([^\]]+)\]")
 _EXCHANGE = re.compile(
     r"\b(\w+)\s*\[([\w.]+)\]\s*[-+*|&^]?=(?!=)[^;]{0,200}?\b\1\s*\[\s*\2\s*[-+^]\s*(\w+)\s*\]"
 )
+_NEIGHBOUR = re.compile(r"\[\s*[\w.]+\s*[-+^]\s*\w+\s*\]")  # a quick test for _EXCHANGE
 _LOOP = re.compile(
     rf"{word_start('for')}\s*\([\w\s]*?\b(?P<name>\w+)\s*=(?P<first>[^;]+);"
     r"\s*\w*\s*(?P<test>[<>]=?)?(?P<limit>[^;]*);[^)]*\)\s*"
 )
 _LONGEST_LOOP = 2000
+_MOST_OVERLOADS = 200
 _BARRIER = re.compile(r"(?i)sync|barrier")
 
 
 def scan(sources: Sequence[Source]) -> Iterator[tuple[Source, Hit]]:
     kernels = _CallGraph(sources)
     for source in sources:
-        hits = [*_masks(source), *_narrow_ballots(source)]
         for function in source.functions:
+            hits: list[Hit] = []
             if function.on_device:
                 hits += [*_lockstep(source, function), *_spin_locks(function), *kernels.hits(function)]
             elif "<<<" in function.text:
                 hits += kernels.launcher_hits(source, function)
-        yield from ((source, hit) for hit in hits)
+            yield from ((source, hit) for hit in hits)
 
 
 class _CallGraph:
-    """Which device functions share a kernel with `warpSize` or a vote, and which with groups of 32."""
+    """Which device functions share a kernel with something a wave wide, and which with a fixed width."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self.home = {f: source for source in sources for f in source.functions if f.on_device}
-        self.named: dict[tuple[Source, str], list[Function]] = defaultdict(list)
-        for function, source in self.home.items():
-            self.named[source, function.name].append(function)
-        self.names = {function.name for function in self.home}
+        self.named: dict[str, list[Function]] = defaultdict(list)
+        for function in self.home:
+            self.named[function.name].append(function)
         self.callees = {f: self._resolve(source, called_names(f.text), f) for f, source in self.home.items()}
         self.callers: dict[Function, list[Function]] = defaultdict(list)
         for function, callees in self.callees.items():
@@ -84,7 +74,7 @@ class _CallGraph:
                     hit.offset, hit.rule, f"{hit.what}, in a kernel that also uses {self.wide[function]}"
                 )
             yield from _warp_arrays(source, function)
-        elif function in self.grouped:
+        elif function in self.grouped and source.project.wave_size == 64:
             for call in re.finditer(rf"{_BUILTIN}shfl(_sync)?\s*\(", function.text):
                 arguments = source.arguments(function.start + call.end())
                 if len(arguments) == (3 if call[1] else 2):
@@ -94,26 +84,27 @@ class _CallGraph:
     def launcher_hits(self, source: Source, host: Function) -> Iterator[Hit]:
         launched = re.findall(r"\b(\w+)\s*(?:<[^<>;]{0,200}>\s*)?<<<", host.text)
         witnesses = [self.wide.get(kernel, "") for kernel in self._resolve(source, launched, host)]
-        if witnesses and all(witness.startswith("warpSize") for witness in witnesses):
+        if witnesses and all(witness and not witness.startswith("__") for witness in witnesses):
             for hit in _splits(source, host):
                 if "sizeof" not in source.line_text(source.line_of(hit.offset)):  # spare room does no harm
                     yield Hit(hit.offset, hit.rule, f"{hit.what}, for a kernel that uses {witnesses[0]}")
 
     def _resolve(self, source: Source, names: list[str], caller: Function) -> list[Function]:
-        known = [name for name in dict.fromkeys(names) if name in self.names and name != caller.name]
-        return [
-            f
-            for name in known
-            for file in (source, *source.included)
-            for f in self.named.get((file, name), ())
-        ]
+        known = (name for name in dict.fromkeys(names) if name != caller.name)
+        found = (f for name in known for f in self.named.get(name, ())[:_MOST_OVERLOADS])
+        return [f for f in found if self.home[f].path in source.rank]
 
     def _witness(self, function: Function) -> str:
+        """The first thing in it that follows the wave. On 32 lanes every shuffle does."""
         source = self.home[function]
-        for use in _WAVE_WIDE.finditer(function.text):
+        patterns = [_VOTE.pattern, *(rf"\b{name}\b" for name in masks.mask_macros(source, function))]
+        if source.project.wave_size == 32:
+            patterns.append(r"\b__shfl\w*")
+        if widths.width_names(source, function):
+            patterns.append(widths.width_pattern(source, function))
+        for use in re.finditer("|".join(patterns), function.text):
             offset = function.start + use.start()
-            is_own_constant = use[0] == "warpSize" and source.definition("warpSize", offset)
-            if not is_own_constant and not _suits_groups_of_32(source, offset):
+            if not masks.suits_groups_of_32(source, offset):
                 return f"{use[0].rstrip('( ')} ({source.path.name}:{source.line_of(offset)})"
         return ""
 
@@ -129,151 +120,130 @@ class _CallGraph:
         return marked
 
 
-def _masks(source: Source) -> Iterator[Hit]:
-    for call in _SYNC_CALL.finditer(source.code):
-        mask = next(iter(source.arguments(call.end())), "")
-        if mask and _is_32_bits(source, mask, call.start()):
-            yield Hit(call.start(), "mask-32", f"{call[1]} has the 32-bit mask {mask}")
-        elif mask and source.value(mask, call.start()) == 0xFFFFFFFF:
-            yield Hit(call.start(), "half-mask", f"{call[1]} has the mask {mask}")
+def _fixed_width(source: Source) -> int:
+    """The width that is not the wave's."""
+    return 32 if source.project.wave_size == 64 else 64
 
 
-def _is_32_bits(source: Source, expression: str, offset: int, depth: int = 0) -> bool:
-    if _INT32_LITERAL.fullmatch(expression) or re.match(rf"\(?\s*{_INT32}\s*[)(]", expression):
-        return True
-    if not re.fullmatch(r"\w+", expression) or depth > 8:
-        return False
-    if (kind := source.declared_type(expression, offset)) not in (None, "auto"):
-        return kind in _INT32_TYPES
-    definition = source.definition(expression, offset)
-    return bool(definition and _is_32_bits(source, definition, offset, depth + 1))
-
-
-def _narrow_ballots(source: Source) -> Iterator[Hit]:
-    voters = set()
-    for use in _LANE_MASK.finditer(source.code):
-        if _suits_groups_of_32(source, use.start()):
-            continue
-        function = source.function_at(use.start())
-        voters.add(function)
-        if how := _narrowing(source, use.start()):
-            yield Hit(use.start(), "ballot-32", f"{use[0].rstrip('( ')} {how}")
-        elif function and (stored := _stored_in(source, use.start())):
-            for narrow in re.finditer(rf"\b(__(?:popc|ffs|clz|brev))\s*\(\s*~?{stored}\b", function.text):
-                yield Hit(function.start + narrow.start(), "ballot-32", f"{stored} goes through {narrow[1]}")
-    for function in source.functions:
-        if function in voters and "<<" in function.text:
-            for shift in re.finditer(r"(?i)(?<![\w.])1u?\s*<<\s*\(?\s*\w*lane\w*", function.text):
-                yield Hit(function.start + shift.start(), "ballot-32", f"{shift[0]} is a 32-bit shift")
-
-
-def _suits_groups_of_32(source: Source, offset: int) -> bool:
-    """The lane mask here only names a call's lanes, or is cut down to the caller's own half of the wave."""
-    if _ONLY_A_MASK.match(source.code, offset):
-        return bool(_OPENS_EXCHANGE.search(_before(source, offset)))
-    return bool(_OWN_HALF.match(source.code, offset) and _narrowing(source, offset))
-
-
-def _narrowing(source: Source, offset: int) -> str:
-    """How the value at `offset` is cut to 32 bits, if it is."""
-    stored, before = _stored_in(source, offset), _before(source, offset)
-    if stored and _is_32_bits(source, stored, offset):
-        return f"is kept in the 32-bit {stored}"
-    if narrow := re.search(rf"(\b__(?:popc|ffs|clz|brev)|\({_INT32}\))\s*\(?\s*~?$", before):
-        return f"goes through {narrow[1]}"
-    function = source.function_at(offset)
-    if function and re.search(r"\breturn\s*$", before) and re.search(_INT32, function.text.partition("(")[0]):
-        return "is returned in 32 bits"
-    return ""
-
-
-def _stored_in(source: Source, offset: int) -> str:
-    match = _STORED_IN.match(_before(source, offset)[::-1])
-    return match[1][::-1] if match else ""
-
-
-def _before(source: Source, offset: int) -> str:
-    return source.code[max(offset - 200, 0) : offset]
+def _is_split(source: Source, split: re.Match[str], offset: int) -> bool:
+    width = _fixed_width(source)
+    divisor = {"%": width, "/": width, ">>": width.bit_length() - 1, "&": width - 1}[split[1]]
+    return source.value(split[2], offset) == divisor
 
 
 def _splits(source: Source, function: Function) -> Iterator[Hit]:
-    """A thread's index or the block's size, cut into 32s."""
+    """A thread's index or the block's size, cut by the fixed width."""
     names: set[str] | None = None
     for split in _SPLIT.finditer(function.text):
         offset = function.start + split.start()
-        if source.value(split[2], offset) != _SPLITS_BY_32[split[1]]:
+        if not _is_split(source, split, offset):
             continue
-        names = _thread_indices(function) if names is None else names
-        operand = _operand_before(function.text, split.start())
+        if names is None:  # a lane's number that is cut again was cut on purpose
+            lanes = widths.assigned_from(function, widths.lane_pattern(source, function))
+            names = _thread_indices(function, lanes)
+        operand = masks.operand_before(function.text, split.start())
         if names.intersection(re.findall(r"\w+", operand)) or _BLOCK_SIZE.search(operand):
-            line_start = function.text.rfind("\n", 0, split.start())
-            if "__shared__" not in function.text[line_start : split.start()]:
-                yield Hit(offset, "mixed-width", f"{operand} {split[1]} {split[2]} assumes 32 lanes")
+            line_start = function.text.rfind("\n", max(split.start() - _LONGEST_LOOP, 0), split.start())
+            if "__shared__" not in function.text[max(line_start, split.start() - 200, 0) : split.start()]:
+                what = f"{operand} {split[1]} {split[2]} assumes {_fixed_width(source)} lanes"
+                yield Hit(offset, "mixed-width", what)
 
 
-def _thread_indices(function: Function) -> set[str]:
+def _thread_indices(function: Function, but: Collection[str] = ()) -> set[str]:
     names = {"threadIdx", "thread_rank", "tid"}
     for name, value in function.assignments:
-        if "[" not in value and names.intersection(re.findall(r"\w+", value)):
+        if (
+            name not in but
+            and not re.search(r"[\[/]|>>", value)
+            and names.intersection(re.findall(r"\w+", value))
+        ):
             names.add(name)
     return names
 
 
-def _operand_before(text: str, end: int) -> str:
-    operand = _OPERAND.match(text[max(end - 120, 0) : end].rstrip()[::-1])
-    return " ".join(operand[0][::-1].split()) if operand else ""
-
-
 def _short_shuffles(source: Source, function: Function) -> Iterator[Hit]:
-    """A ladder of shuffles that spans 32 lanes."""
-    distances: dict[int | None, int] = {}
-    for call in re.finditer(rf"{_BUILTIN}shfl_(?:up|down|xor)(_sync)?\s*\(", function.text):
-        arguments = source.arguments(function.start + call.end())[1 if call[1] else 0 :]
-        if len(arguments) < 2 or not re.fullmatch(r"\w+", arguments[1]):
-            continue
-        if not (loop := _loop_over(arguments[1], function, call.start())):
-            distances.setdefault(source.value(arguments[1], function.start), function.start + call.start())
+    """A ladder of shuffles that spans the fixed width."""
+    width, distances = _fixed_width(source), dict[int | None, int]()
+    what, half = f"these shuffles span {width} lanes", width // 2
+    for call in _LADDER_STEP.finditer(function.text) if "shfl" in function.text.lower() else ():
+        arguments = source.arguments(function.start + call.end())
+        if call[0].startswith("__"):
+            arguments = arguments[1 if call[1] == "_sync" else 0 :][:2]
+        steps = [argument for argument in arguments[1:] if re.fullmatch(r"\w+", argument)]
+        if not (
+            loop := next(filter(None, (_loop_over(step, function, call.start()) for step in steps)), None)
+        ):
+            for step in steps[-1:]:
+                distances.setdefault(source.value(step, function.start), function.start + call.start())
             continue
         offset = function.start + loop.start()
         first, limit = (source.value(loop[part], offset) for part in ("first", "limit"))
-        if first == 16 or (first, loop["test"], limit) in ((1, "<", 32), (1, "<=", 16)):
-            yield Hit(offset, "mixed-width", "these shuffles span 32 lanes")
-    if 16 in distances and 8 in distances and 32 not in distances:
-        yield Hit(distances[16], "mixed-width", "these shuffles span 32 lanes")
+        if first == half or (first, loop["test"], limit) in ((1, "<", width), (1, "<=", half)):
+            yield Hit(offset, "mixed-width", what)
+    if half in distances and (width == 64 or (half // 2 in distances and width not in distances)):
+        yield Hit(distances[half], "mixed-width", what)
 
 
 def _tiles(source: Source, function: Function) -> Iterator[Hit]:
     for tile in re.finditer(word_start("tiled_partition") + r"\s*<\s*(\w+)\s*>", function.text):
-        if source.value(tile[1], function.start) == 32:
-            yield Hit(function.start + tile.start(), "mixed-width", "this tile has 32 lanes")
+        if source.value(tile[1], function.start) == (width := _fixed_width(source)):
+            yield Hit(function.start + tile.start(), "mixed-width", f"this tile has {width} lanes")
 
 
 def _warp_arrays(source: Source, function: Function) -> Iterator[Hit]:
-    assigned = [(name, value) for name, value in function.assignments if "warpSize" in value]
-    lanes = [name for name, value in assigned if re.search(r"%\s*warpSize|&\s*\(\s*warpSize", value)]
-    waves = [name for name, value in assigned if re.search(r"/\s*warpSize", value)]
-    for array in _SHARED_ARRAY.finditer(function.text):
+    if "__shared__" not in function.text:
+        return
+    text, fixed = function.text, _fixed_width(source)
+    lane, wave = widths.lane_pattern(source, function), rf"/\s*{widths.width_pattern(source, function)}"
+    lanes, waves = (widths.assigned_from(function, pattern) for pattern in (lane, wave))
+    for array in _SHARED_ARRAY.finditer(text):
         name, size, offset = array[1], array[2].strip(), function.start + array.start()
-        spelled = source.definition(size, offset) or size
-        indices = re.findall(word_start(name) + r"\s*\[([^\]]+)\]\s*=(?!=)", function.text)
-        by_lane = any(index.strip() in lanes or re.search(r"%\s*warpSize", index) for index in indices)
-        by_wave = any(index.strip() in waves or re.search(r"/\s*warpSize", index) for index in indices)
-        counts_warps = any(
-            source.value(m[2], offset) == _SPLITS_BY_32[m[1]] for m in _SPLIT.finditer(spelled)
+        spelled, count = source.definition(size, offset) or size, source.value(size, offset)
+        uses = re.findall(
+            word_start(name) + r"\s*\[([^\]]+)\](?:\s*\[[^\]]+\])*\s*(=(?!=))?", text[array.end() :]
         )
-        is_read_whole = by_wave and re.search(rf"<\s*{re.escape(size)}(?!\w)", function.text)
-        if (by_lane and source.value(size, offset) == 32) or (
-            counts_warps and (by_wave or _BLOCK_SIZE.search(spelled))
+        indices = [(index.strip(), bool(is_written)) for index, is_written in uses]
+        of_waves = {index for index, _ in indices if index in waves or re.search(wave, index)}
+        written = {index for index, is_written in indices if is_written}
+        by_lane = any(index in lanes or re.search(lane, index) for index in written)
+        by_wave = bool(written & of_waves)
+        counts_warps = any(_is_split(source, split, offset) for split in _SPLIT.finditer(spelled))
+        if (by_lane and count == fixed == 32) or (counts_warps and (by_wave or _BLOCK_SIZE.search(spelled))):
+            yield Hit(offset, "warp-array", f"{name}[{size}] is sized for warps of {fixed}")
+        elif (
+            not by_wave
+            or fixed == 64
+            or written - of_waves
+            or widths.width_names(source, function) & set(re.findall(r"\w+", spelled))
         ):
-            yield Hit(offset, "warp-array", f"{name}[{size}] is sized for warps of 32")
-        elif is_read_whole and source.value(size, offset) not in (None, 32):  # 32 is "enough for any block"
+            continue
+        elif count == 32:  # enough for any block, and right as long as the reader counts the waves
+            is_counted = _COUNTS_WAVES.search(text) or re.search(
+                rf"(?i)(?:block|threads)[^;]{{0,60}}{wave}", _without_indices(text)
+            )
+            if any(index not in of_waves for index, _ in indices) and not is_counted:
+                yield Hit(offset, "warp-array", f"{name}[{size}] has a row for each of 32 warps")
+        elif (
+            count is not None
+            and re.search(rf"<\s*{re.escape(size)}(?!\w)", text)
+            and not _is_counted(source, function, size)
+        ):
             yield Hit(offset, "warp-array", f"{name}[{size}] is written once a wave, and read in full")
+
+
+def _without_indices(text: str) -> str:
+    return re.sub(r"(?:thread|block)Idx", "", text)
+
+
+def _is_counted(source: Source, function: Function, size: str) -> bool:
+    """The size comes from the wave's width, through any number of constants."""
+    return widths.expands_to(source, size, function.start, re.compile(widths.width_pattern(source, function)))
 
 
 def _lockstep(source: Source, function: Function) -> Iterator[Hit]:
     """Steps such as `s[t] += s[t + 16]`, in a row or in a loop, with no barrier."""
     text = function.text
-    steps = list(_EXCHANGE.finditer(text))
+    steps = list(_EXCHANGE.finditer(text)) if _NEIGHBOUR.search(text) else []
     indices = _thread_indices(function) if steps else set()
     for step, following in zip(steps, [*steps[1:], None], strict=False):
         if (distance := source.value(step[3], function.start)) is not None:
@@ -295,7 +265,9 @@ def _warp_loop(source: Source, function: Function, step: re.Match[str]) -> str |
     if not (loop := _loop_over(step[3], function, step.start())):
         return None
     start, body = loop["first"], loop.end()
-    if source.value(start, function.start) not in (16, 32) and not _WARP_SIZE.search(start):
+    if source.value(start, function.start) not in (16, 32) and not re.search(
+        widths.width_pattern(source, function), start
+    ):
         return None
     return function.text[body : block_end(function.text, body) if function.text[body] == "{" else step.end()]
 

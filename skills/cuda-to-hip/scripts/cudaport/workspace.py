@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from typing import Any
 
 from amdkernel import cli
 from amdkernel.text import decode, read_text
-from cudaport import scan
+from cudaport import buildfiles, scan
 
 FORMAT = 1
 ORIGINAL, BASELINE, PORT = "original", "baseline", "port"
@@ -82,6 +81,11 @@ class Workspace:
         paths = filter(scan.is_source, scan.walk(root, []))
         return {path.relative_to(root).as_posix(): decode(path.read_bytes()) for path in paths}
 
+    def build_files(self, tree: str) -> dict[str, str]:
+        root = self.folder / tree
+        paths = filter(buildfiles.kind_of, scan.walk(root, []))
+        return {path.relative_to(root).as_posix(): decode(path.read_bytes()) for path in paths}
+
     def digest(self, tree: str) -> str:
         return hashlib.sha256(json.dumps(self.sources(tree), sort_keys=True).encode()).hexdigest()
 
@@ -140,7 +144,7 @@ def copy_files(root: Path, names: Sequence[str], to: Path) -> None:
 
 
 def _headers(file: Path, include_dirs: Sequence[Path]) -> list[Path]:
-    names = re.findall(r'^[ \t]*#[ \t]*include\s*[<"]([^>"\n\0]+)', decode(file.read_bytes()), re.MULTILINE)
+    names = scan.INCLUDE.findall(decode(file.read_bytes()))
     found = []
     for name in (name for name in names if not name.startswith("/")):
         places = (absolute(folder / name) for folder in (file.parent, *include_dirs))
