@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::stage::MASK;
 use super::{Folder, disk};
 use crate::pack::SKILL_FILE;
 
@@ -36,7 +37,8 @@ impl Backup {
 
     /// Moves a file in. It arrives by a rename, so a backup is whole or absent.
     pub(super) fn take(&mut self, from: &Path, path: &Path) -> Result<()> {
-        let root = self.open()?;
+        let unmasked = path.to_str().and_then(|path| path.strip_suffix(MASK)).filter(|_| self.of.holds_parts);
+        let (path, root) = (unmasked.map_or(path, Path::new), self.open()?);
         let mut to = root.join(path);
         // No agent may load what is in a backup.
         if root.starts_with(&self.of.real) && (self.of.holds_parts || path.ends_with(SKILL_FILE)) {

@@ -24,7 +24,7 @@ const REMOVED: &str = "removed";
 /// The part of `.skillpack/` that holds a project's stages.
 pub const PART: &str = "swap";
 /// In a stage inside a folder of parts, each file's name ends in this, so that no agent loads it.
-const MASK: &str = ".staged";
+pub const MASK: &str = ".staged";
 
 pub struct Stage<'a> {
     planned: &'a Planned,

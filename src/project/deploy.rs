@@ -158,7 +158,14 @@ impl<'a> Transaction<'a> {
         }
         let no_longer_brought = no_longer_brought(earlier, &files.items, pack, &record.provenance.request.selection);
         if !record.provenance.request.link {
-            accounted_for.extend(self.apply_patches(id, patches, at, &mut files.items)?);
+            let (fitted, unfit) = self.fit_patches(id, chooser, patches, &files.items)?;
+            files.warnings.extend(unfit.iter().map(|path| {
+                format!(
+                    "{} is not patched: the patch changes text that is different for its agent",
+                    path.on_disk(&folder.shown).display()
+                )
+            }));
+            accounted_for.extend(self.apply_patches(id, &fitted, at, &mut files.items)?);
             record.provenance.patches = self.digest_of_stored(id, patches);
         }
         protect_sources(&mut self.destinations[at].job, pack, &files.listed, &mut self.summary.messages)?;

@@ -15,6 +15,7 @@ mod deploy;
 mod desired;
 mod destination;
 mod env;
+mod fitted;
 mod foreign;
 pub mod install;
 mod listing;

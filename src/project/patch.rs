@@ -118,6 +118,7 @@ impl Transaction<'_> {
                 continue;
             };
             let items = self.render_for(&destination.job.folder, chooser, &request, &readers)?;
+            let (patches, _) = self.fit_patches(id, chooser, patches, &items)?;
             for path in paths {
                 let (folder, file) = (&destination.job.folder, items.get(path).and_then(Item::file));
                 let shown = path.on_disk(&folder.shown).display().to_string();

@@ -6,7 +6,10 @@ use anyhow::{Context, Result};
 use serde_json::{Value as Json, json};
 
 use super::form::Form;
+use super::passages::KEYS_THAT_RUN_CODE;
+use super::references::SCRIPTS;
 use super::selection::key;
+use super::tailor::PROJECT_DIR;
 use super::{Brought, NeededBy, Site, Slot, passages};
 use crate::pack::parts::references::commands_run_on_load;
 use crate::pack::parts::{Document, Kind, Part};
@@ -16,8 +19,6 @@ use crate::pack::{File, Pack, PackPath, SKILL_FILE};
 use crate::render::template::Templates;
 use crate::render::{Item, RenderedFiles, Target, check};
 
-/// A client ignores these in a plugin's subagent, and obeys them in a project's.
-const KEYS_THAT_RUN_CODE: &[&str] = &["hooks", "mcpServers", "mcp-servers", "permissionMode"];
 const WRITING_TOOLS: &[&str] = &["Write", "Edit", "MultiEdit", "NotebookEdit"];
 
 /// The files for one of a target's folders, and the keys that each is for. A part that cannot be converted is left
@@ -72,13 +73,16 @@ fn plugin_files(pack: &Pack, brought: &Brought, site: &Site) -> Result<(Rendered
         }
         let file = &pack.tree.files[path];
         let mut item = Item::File { file: file.clone(), source: Some(path.clone()) };
-        if path.is_markdown() {
+        if path.is_markdown() || path.has_extension(SCRIPTS) {
             let bytes = file.read()?;
             let decoded = text::decode(&bytes);
-            // The copy keeps the plugin's layout, so only paths from the variable need a change.
-            let mut edits = brought.path_edits(pack, *plugin, path, &decoded.text, site);
-            edits.retain(|edit| decoded.text[edit.span.clone()].starts_with('$'));
-            edits.extend(brought.name_edits(Some(*plugin), &decoded.text));
+            // A script may start a subagent as `plugin:name`. Any other word in it is left alone.
+            let mut edits = brought.name_edits(path.is_markdown().then_some(*plugin), &decoded.text);
+            if path.is_markdown() {
+                // The copy keeps the plugin's layout, so only paths from the variable need a change.
+                let paths = brought.path_edits(pack, *plugin, path, &decoded.text, site).into_iter();
+                edits.extend(paths.filter(|edit| decoded.text[edit.span.clone()].starts_with('$')));
+            }
             if !edits.is_empty() && decoded.encoding != Encoding::Legacy {
                 let file =
                     File::in_memory(decoded.encoding.encode(&text::apply(&decoded.text, edits)), file.executable);
@@ -118,10 +122,10 @@ impl Converter<'_> {
             }
         };
         for (index, (suffix, text)) in outputs.into_iter().enumerate() {
-            let own = own_fields.iter().filter(|_| index == 0).map(|yaml| without_code_keys(yaml));
+            let own = own_fields.iter().filter(|_| index == 0);
             let text = match suffix.ends_with(".toml") {
-                true => own.into_iter().try_fold(text, |text, yaml| set_toml_fields(&text, &yaml))?,
-                false => own.fold(text, |text, yaml| passages::set_fields(&text, &yaml)),
+                true => own.into_iter().try_fold(text, |text, yaml| set_toml_fields(&text, yaml))?,
+                false => own.fold(text, |text, yaml| passages::set_fields(&text, yaml)),
             };
             let path = PackPath::new(&format!("{name}{suffix}")).filter(|path| path.windows_fault().is_none());
             let path = path.context("its name cannot be a file's on every system")?;
@@ -190,6 +194,9 @@ impl Converter<'_> {
 
     fn body(&self, document: &Document) -> String {
         let (mut body, mut edits) = (document.body().replace("\r\n", "\n"), Vec::new());
+        if !self.target.expands.iter().any(|known| known == PROJECT_DIR) {
+            body = body.replace(&format!("{PROJECT_DIR}/"), "./");
+        }
         if let Some(run) = &self.form.run {
             for span in commands_run_on_load(&body).into_iter().filter(|span| body[..span.start].ends_with("!`")) {
                 edits.push(Edit::new(span.start - 2..span.end + 1, run.replace("COMMAND", &body[span])));
@@ -225,15 +232,6 @@ fn native(part: &Part, name: &str, written: &str, document: &Document) -> String
 fn description(document: &Document, name: &str) -> String {
     let first_line = || document.body().lines().map(|line| line.trim_matches(['#', ' '])).find(|line| !line.is_empty());
     document.text_of("description").or_else(first_line).unwrap_or(name).split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-fn without_code_keys(yaml: &str) -> String {
-    let fields = crate::pack::frontmatter::split_fields(yaml, 0..yaml.len());
-    let is_unsafe = |key: &str| KEYS_THAT_RUN_CODE.contains(&key) || key == "mcp_servers";
-    text::apply(
-        yaml,
-        fields.into_iter().filter(|field| is_unsafe(&field.key)).map(|field| Edit::new(field.lines, "")).collect(),
-    )
 }
 
 fn set_toml_fields(text: &str, yaml: &str) -> Result<String> {

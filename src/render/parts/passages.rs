@@ -6,6 +6,9 @@ use crate::pack::text::{self, Edit};
 use crate::pack::yaml::{self, Value};
 use crate::render::Target;
 
+/// A client ignores these in a plugin's subagent, and obeys them in a project's. A passage never sets one.
+pub const KEYS_THAT_RUN_CODE: &[&str] = &["hooks", "mcpServers", "mcp-servers", "mcp_servers", "permissionMode"];
+
 pub struct Resolved {
     /// Without marks, and without the frontmatter passages.
     pub text: String,
@@ -29,7 +32,7 @@ pub fn resolve(text: &str, readers: &[&Target]) -> Resolved {
         let kept = if passage.is_frontmatter {
             let yaml = passage.yaml(text);
             let applies = verdicts.contains(&Some(true)) && matches!(yaml::parse(&yaml), Ok(Value::Map(_)));
-            fields.extend(applies.then_some(yaml));
+            fields.extend(applies.then(|| without_code_keys(&yaml)));
             String::new()
         } else if is_for_all {
             inner.to_owned()
@@ -64,4 +67,13 @@ pub fn set_fields(text: &str, yaml: &str) -> String {
     let end = block.fences.yaml.end;
     let edits = replaced.map(|field| Edit::new(field.lines.clone(), "")).chain([Edit::new(end..end, yaml)]);
     text::apply(text, edits.collect())
+}
+
+fn without_code_keys(yaml: &str) -> String {
+    let fields = split_fields(yaml, 0..yaml.len());
+    let is_unsafe = |key: &str| KEYS_THAT_RUN_CODE.contains(&key);
+    text::apply(
+        yaml,
+        fields.into_iter().filter(|field| is_unsafe(&field.key)).map(|field| Edit::new(field.lines, "")).collect(),
+    )
 }

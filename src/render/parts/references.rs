@@ -14,6 +14,7 @@ use crate::pack::text::{self, Edit, Span};
 use crate::pack::{Pack, PackPath, name};
 use crate::render::Chosen;
 
+pub const SCRIPTS: &[&str] = &["py", "sh", "js", "mjs", "ts", "rb"];
 /// Top folders of a plugin that nothing uses at run time.
 const UNUSED: &[&str] = &["test", "tests", "evals"];
 
@@ -105,7 +106,7 @@ pub fn needed_for<'a>(pack: &'a Pack, parts: &Parts, plugin: usize, target: &Pac
     let root = &parts.plugins[plugin].root;
     let top = |path: &'a PackPath| path.below(root).unwrap_or(path).split('/').next().unwrap_or_default();
     let folder = match pack.tree.files.get_key_value(target) {
-        Some((path, file)) if !file.executable && !path.has_extension(&["py", "sh", "js", "mjs", "ts", "rb"]) => {
+        Some((path, file)) if !file.executable && !path.has_extension(SCRIPTS) => {
             return vec![path];
         }
         Some((path, _)) if path.parent() == *root => return vec![path],

@@ -248,9 +248,13 @@ fn installed_names(parts: &Parts) -> Vec<String> {
 }
 
 fn plain_name(part: &Part) -> String {
+    // The user types a command's name, so one such as `clean_up` stays as it is.
+    let typed = |word: &str| {
+        if name::is_safe(word) && word == word.to_lowercase() { word.to_owned() } else { name::slug(word) }
+    };
     match part.kind {
         Kind::Agents => name::slug(part.name()),
-        _ => part.name().split('/').map(name::slug).collect::<Vec<_>>().join("/"),
+        _ => part.name().split('/').map(typed).collect::<Vec<_>>().join("/"),
     }
 }
 

@@ -16,7 +16,7 @@ use crate::pack::{File, PackPath, SKILL_FILE};
 use crate::render::{Item, RenderedFiles, Target};
 
 const SKILL_DIR: &str = "${CLAUDE_SKILL_DIR}";
-const PROJECT_DIR: &str = "${CLAUDE_PROJECT_DIR}";
+pub(super) const PROJECT_DIR: &str = "${CLAUDE_PROJECT_DIR}";
 const ARGUMENTS: &str = "$ARGUMENTS";
 /// What stands for `$ARGUMENTS` where nothing expands it.
 const ARGUMENTS_IN_WORDS: &str = "<the user's arguments>";

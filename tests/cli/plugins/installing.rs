@@ -8,6 +8,7 @@ const ALL: &str = "install claude project --from pack --with agents,commands,rul
 #[test]
 fn a_skill_brings_the_subagents_that_it_names_and_its_references_work() {
     let s = kit();
+    s.write("pack/bin/lib.sh", "start kit:fact-checker");
     s.write("pack/hooks/hooks.json", r#"{"hooks": {}}"#).write("pack/.mcp.json", "{}");
     s.ok(&format!("{INSTALL} --skill review"))
         .says("Installed 2 subagents of pack in project/.claude/agents")
@@ -19,6 +20,7 @@ fn a_skill_brings_the_subagents_that_it_names_and_its_references_work() {
     assert!(s.read("project/.claude/skills/review/SKILL.md").contains("the `reviewer` subagent"));
     assert!(s.read(REVIEWER).contains("Run .claude/plugin-files/kit/bin/scan.sh, then ask the fact-checker agent."));
     assert!(s.is_executable("project/.claude/plugin-files/kit/bin/scan.sh"));
+    assert_eq!(s.read("project/.claude/plugin-files/kit/bin/lib.sh"), "start fact-checker");
     s.ok("check project");
     let before = s.stamps("project");
     s.ok(&format!("{INSTALL} --skill review"));
@@ -215,7 +217,8 @@ fn namesakes_in_two_plugins_get_their_plugins_names() {
 #[test]
 fn a_plugin_with_no_skills_installs_and_shares_a_folder_with_another_pack() {
     let s = kit();
-    s.write("tools/.claude-plugin/plugin.json", r#"{"name": "tools"}"#).write("tools/commands/git/undo.md", "Undo.");
+    s.write("tools/.claude-plugin/plugin.json", r#"{"name": "tools"}"#)
+        .write("tools/commands/git/undo_all.md", "Undo.");
     s.refuses("install claude project --from tools", 2).says("--with commands");
     s.ok("install claude project --from tools --with commands").says("Installed 1 command of tools");
     s.ok(ALL);
@@ -223,7 +226,7 @@ fn a_plugin_with_no_skills_installs_and_shares_a_folder_with_another_pack() {
     for line in ["update project", "sync project", "check project"] {
         s.ok(line);
     }
-    assert_eq!(installed(&s, "project/.claude/commands"), ["git/ship.md", "git/undo.md"]);
+    assert_eq!(installed(&s, "project/.claude/commands"), ["git/ship.md", "git/undo_all.md"]);
     s.write("tools/commands/git/ship.md", "Mine.").refuses("update project", 1).says("git/ship.md");
 }
 
@@ -269,7 +272,7 @@ fn a_stage_inside_a_folder_of_parts_cannot_be_loaded() {
     s.write("home/.claude/.skillpack-stage-commands", "").ok(install);
     s.write("pack/commands/git/ship.md", "New.").ok(install);
     assert!(!s.exists("home/.claude/.skillpack/backup"), "what skillpack wrote needs no backup");
-    s.write(&format!("{folder}/git/ship.md"), "Mine.").ok("uninstall claude -g --force");
-    assert_eq!(s.read("home/.claude/.skillpack/backup/1/git/ship.md.staged"), "Mine.");
+    s.write(&format!("{folder}/git/ship.md"), "Mine.").ok("uninstall claude -g --force").never_says("was saved while");
+    assert_eq!(s.read("home/.claude/.skillpack/backup/1/git/ship.md"), "Mine.");
     assert!(s.files(folder).is_empty());
 }

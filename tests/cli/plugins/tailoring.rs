@@ -8,7 +8,7 @@ const BODY: &str = "Start.\n<!-- skillpack-only: claude -->\nUse the Agent tool.
 
 fn marked() -> Sandbox {
     let s = Sandbox::new();
-    let fields = "# skillpack-only: claude\n# context: fork\n# skillpack-end";
+    let fields = "# skillpack-only: claude\n# context: fork\n# hooks: {}\n# skillpack-end";
     s.write("pack/demo/SKILL.md", with_fields("demo", fields, BODY));
     s
 }
@@ -56,7 +56,12 @@ fn a_variable_of_one_client_is_rewritten_for_the_others() {
     assert_eq!(s.read("project/.gemini/skills/demo/SKILL.md"), skill("demo", rewritten));
     assert!(s.read("project/skillpack.lock").contains("version = 1"));
     s.edit("project/.gemini/skills/demo/SKILL.md", "Does demo", "Does my").ok("patch project");
+    assert_eq!(s.read("project/.claude/skills/demo/SKILL.md"), skill("demo", body).replace("Does demo", "Does my"));
+    s.edit("project/.claude/skills/demo/SKILL.md", "Does my", "Does our").ok("patch project");
+    assert!(s.read("project/.gemini/skills/demo/SKILL.md").contains("Does our"));
     s.ok("check project");
+    s.edit("project/.gemini/skills/demo/SKILL.md", "go.sh on", "go.sh with").ok("patch project").says("is not patched");
+    assert!(s.read("project/.gemini/skills/demo/SKILL.md").contains("go.sh with"));
 }
 
 #[test]
