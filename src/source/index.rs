@@ -191,9 +191,8 @@ impl Row {
         let listed = self.files.iter().map(|file| checked_path(file)).collect::<Result<Vec<_>>>()?;
         // The paths start either from the skill's folder or from the index's.
         let start = if listed.iter().any(|path| is_skill_file(path)) { folder } else { &PackPath::root() };
-        let paths: BTreeSet<_> = listed.iter().map(|path| start.child(path)).collect();
-        let has_page = paths.iter().any(|path| path.below(folder).is_some_and(is_skill_file));
-        if !has_page || !paths.iter().all(|path| path.is_within(folder)) {
+        let paths: BTreeSet<_> = listed.iter().map(|path| start.child(path)).filter(|path| path.is_within(folder)).collect();
+        if !paths.iter().any(|path| path.below(folder).is_some_and(is_skill_file)) {
             bail!("it has no `url`, and its `files` are not a folder with a {SKILL_FILE}");
         }
         let files = paths.into_iter().map(|path| {

@@ -245,7 +245,7 @@ fn an_index_that_strays_from_the_format_is_read_by_its_shape() {
     let index = |digest: &str| {
         let rows = json!([
             { "name": "a", "type": "document", "url": "a/SKILL.md", "sha256": digest },
-            { "name": "b", "files": ["b/SKILL.md"] },
+            { "name": "b", "files": ["b/SKILL.md", "a/SKILL.md"] },
             { "name": "c", "url": "/.well-known/agent-skills/c/SKILL.md", "sha256": "" },
             { "name": "c", "url": "a/SKILL.md" },
             { "name": "blog", "type": "content", "url": "/blog/" },
