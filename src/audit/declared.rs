@@ -5,12 +5,23 @@ use serde_json::{Map, Value as Json};
 use super::inspect::Hit;
 use super::{Rule, invisible};
 use crate::pack::frontmatter::{Fences, Head};
+use crate::pack::parts::passages;
 use crate::pack::yaml::Value as Yaml;
 
 /// Frontmatter with none of these is not parsed. An escape could spell any key, or a hidden character.
 const SIGNS: &[&str] = &["allowed-tools", "hooks", "mcpServers", "\\"];
 
+/// With the fields that are comments here, and become real for some agents.
 pub fn in_frontmatter(text: &str) -> Vec<Hit> {
+    let mut hits = in_fields(text);
+    for passage in passages::find(text).0.iter().filter(|passage| passage.is_frontmatter) {
+        let found = in_fields(&format!("---\n{}---\n", passage.yaml(text)));
+        hits.extend(found.into_iter().map(|(rule, _, detail)| (rule, passage.inner.start, detail)));
+    }
+    hits
+}
+
+fn in_fields(text: &str) -> Vec<Hit> {
     let has_sign = |fences: Fences| SIGNS.iter().any(|sign| text[fences.yaml.clone()].contains(sign));
     if !Fences::find(text).is_ok_and(has_sign) {
         return Vec::new();

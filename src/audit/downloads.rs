@@ -5,78 +5,16 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 
 use super::Rule;
-use super::inspect::{Hit, start_of};
-
-const DOWNLOADERS: &[&str] =
-    &["curl", "wget", "iwr ", "irm ", "Invoke-WebRequest", "Invoke-RestMethod", "DownloadString"];
-const SHELLS: &[&str] = &["sh", "bash", "zsh", "dash", "ksh", "fish", "iex", "invoke-expression", "pwsh", "powershell"];
-/// These run their input only when no program is named.
-const INTERPRETERS: &[&str] = &["python", "python3", "node", "perl", "ruby", "php"];
-/// How far before a downloader the shell that runs it is looked for.
-const LOOK_BACK: usize = 80;
+use super::inspect::Hit;
+use crate::lint::rules::downloads::{DOWNLOADERS, Downloads};
 
 static FINDER: LazyLock<AhoCorasick> =
     LazyLock::new(|| AhoCorasick::new(DOWNLOADERS).expect("a few short patterns always fit"));
 
 pub fn piped_to_a_shell(text: &str) -> impl Iterator<Item = Hit> {
-    let mut done = 0;
+    let mut downloads = Downloads::default();
     FINDER.find_iter(text).filter_map(move |hit| {
-        let (at, is_word) = (hit.start(), |c: char| c.is_alphanumeric() || c == '_');
-        let is_inside_a_word = text[..at].ends_with(is_word)
-            || (!text[..hit.end()].ends_with(' ') && text[hit.end()..].starts_with(is_word));
-        if at < done || is_inside_a_word {
-            return None;
-        }
-        let command = command_at(&text[at..]);
-        let start = substituted_from(text, at).or_else(|| is_piped(command).then_some(at));
-        // Whatever else is in this command has been seen, unless it opens a substitution of its own.
-        done =
-            at + if start.is_some() { command.len() } else { command.find(['(', ';', '&']).unwrap_or(command.len()) };
-        Some((Rule::PipeToShell, at, text[start?..done].replace("\\\n", " ")))
+        let command = downloads.run_by(text, hit.range())?;
+        Some((Rule::PipeToShell, hit.start(), text[command].replace("\\\n", " ")))
     })
-}
-
-/// Up to the end of the line or of the code span, with the lines that continue it.
-fn command_at(text: &str) -> &str {
-    let text = start_of(text);
-    let mut ends = text.match_indices(['\n', '`']).map(|(at, _)| at);
-    let is_continued = |at: usize| {
-        let line = text[..at].trim_end();
-        text[at..].starts_with('\n') && (line.ends_with('\\') || (line.ends_with('|') && !line.contains(" | ")))
-    };
-    &text[..ends.find(|&at| !is_continued(at)).unwrap_or(text.len())]
-}
-
-fn is_piped(command: &str) -> bool {
-    let pipeline = ["&&", "||", "; "].iter().fold(command, |rest, end| rest.split(end).next().unwrap_or(rest));
-    pipeline.split('|').skip(1).any(|stage| {
-        let is_prefix =
-            |word: &&str| matches!(*word, "sudo" | "env" | "\\") || word.starts_with('-') || word.contains('=');
-        let mut words = stage.split_whitespace().skip_while(is_prefix);
-        let Some(program) = words.next().map(program_name) else { return false };
-        // A here-document takes the place of the piped input.
-        let reads_input = words.next().is_none_or(|word| word == "-") && !stage.contains("<<");
-        SHELLS.contains(&&*program) || (INTERPRETERS.contains(&&*program) && reads_input)
-    })
-}
-
-/// Where the command starts, in `bash <(curl ..)`, `sh -c "$(curl ..)"`, `eval "$(curl ..)"` or `iex (irm ..)`.
-fn substituted_from(text: &str, at: usize) -> Option<usize> {
-    let from = (at.saturating_sub(LOOK_BACK)..=at).find(|&from| text.is_char_boundary(from))?;
-    let from = from + text[from..at].rfind(['\n', '`', ';', '&', '|']).map_or(0, |end| end + 1);
-    let before = &text[from..at];
-    let outside = &before[..before.find('(')?];
-    let is_option = |word: &&str| word.starts_with('-') || !word.contains(char::is_alphabetic);
-    let word = outside.split_whitespace().rfind(|word| !is_option(word))?;
-    let program = program_name(word);
-    let is_shell_form = before.trim_end().ends_with("$(") || before.trim_end().ends_with("<(");
-    let runs_it = matches!(&*program, "iex" | "invoke-expression")
-        || (is_shell_form && (SHELLS.contains(&&*program) || matches!(&*program, "eval" | "source")));
-    runs_it.then(|| from + outside.rfind(word).unwrap_or(0))
-}
-
-/// `bash` for `/bin/bash`, `"Bash"` and `bash.exe`.
-fn program_name(word: &str) -> String {
-    let name = word.rsplit('/').next().unwrap_or(word).trim_matches(|c: char| !c.is_alphanumeric());
-    name.trim_end_matches(".exe").to_ascii_lowercase()
 }

@@ -127,10 +127,17 @@ impl Finding {
 }
 
 /// The findings in a file that its earlier version lacks. One that has only moved to another line is not new.
-pub fn new_in(path: &PackPath, file: &File, earlier: impl FnOnce() -> Option<File>) -> Result<Vec<Finding>> {
-    let mut found = inspect::file(path, file, Role::of(path))?;
+/// `is_part` says that it is installed among an agent's subagents, commands or rules.
+pub fn new_in(
+    path: &PackPath,
+    file: &File,
+    is_part: bool,
+    earlier: impl FnOnce() -> Option<File>,
+) -> Result<Vec<Finding>> {
+    let role = if is_part && path.is_markdown() { Role::Prompt } else { Role::of(path) };
+    let mut found = inspect::file(path, file, role)?;
     if let Some(earlier) = (!found.is_empty()).then(earlier).flatten() {
-        let known = inspect::file(path, &earlier, Role::of(path))?;
+        let known = inspect::file(path, &earlier, role)?;
         found.retain(|new| !known.iter().any(|old| old.rule == new.rule && old.detail == new.detail));
     }
     Ok(found)

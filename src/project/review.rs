@@ -47,7 +47,7 @@ impl Transaction<'_> {
     pub(super) fn new_powers(&self, deployment: &Deployment, _: &LockEntry) -> Vec<String> {
         let (id, mut powers, mut seen) = (deployment.id, Vec::new(), HashSet::new());
         for at in self.locked_with_parts(id) {
-            let job = &self.destinations[at].job;
+            let (job, is_part) = (&self.destinations[at].job, !self.locked_destinations(id).contains(&at));
             let Some(deployed) = job.change(&Owner::Pack(id.clone())) else { continue };
             let record = self.as_locked(id, at).unwrap_or_default();
             let mut originals = Originals::new(self, &job.folder, id, &record);
@@ -62,7 +62,9 @@ impl Transaction<'_> {
                     }
                     None => None,
                 };
-                match audit::new_in(path, file, || earlier().map(|bytes| File::in_memory(bytes, file.executable))) {
+                match audit::new_in(path, file, is_part, || {
+                    earlier().map(|bytes| File::in_memory(bytes, file.executable))
+                }) {
                     Ok(found) => {
                         let found = found.into_iter().filter(|finding| finding.rule != Rule::Script);
                         let fresh = found.filter(|it| seen.insert((it.rule, path.clone(), it.detail.clone())));

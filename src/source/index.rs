@@ -191,7 +191,8 @@ impl Row {
         let listed = self.files.iter().map(|file| checked_path(file)).collect::<Result<Vec<_>>>()?;
         // The paths start either from the skill's folder or from the index's.
         let start = if listed.iter().any(|path| is_skill_file(path)) { folder } else { &PackPath::root() };
-        let paths: BTreeSet<_> = listed.iter().map(|path| start.child(path)).filter(|path| path.is_within(folder)).collect();
+        let paths: BTreeSet<_> =
+            listed.iter().map(|path| start.child(path)).filter(|path| path.is_within(folder)).collect();
         if !paths.iter().any(|path| path.below(folder).is_some_and(is_skill_file)) {
             bail!("it has no `url`, and its `files` are not a folder with a {SKILL_FILE}");
         }

@@ -50,6 +50,7 @@ fn tools_are_found_however_the_frontmatter_is_written() {
         "allowed-tools: ['Bash(a b)', Read]",
         "allowed-tools:\n  - Bash(a b)\n  - Read",
         "\"allowed\\x2dtools\": Bash(a b),Read",
+        "# skillpack-only: claude\n# allowed-tools: Bash(a b) Read\n# skillpack-end",
         "<<: {allowed-tools: Bash(a b) Read}",
     ];
     for fields in forms {
@@ -134,6 +135,18 @@ fn outdated_names_only_the_powers_that_are_new() {
     // A teammate who has only the lock.
     s.remove("project/.claude").remove("project/.cursor");
     assert_eq!(powers("outdated project --json"), serde_json::json!(expected));
+}
+
+#[test]
+fn a_commands_new_powers_and_hidden_characters_count_too() {
+    let s = Sandbox::with_demo();
+    let command = |body: &str| _ = s.write("pack/commands/ship.md", format!("---\ndescription: Ships.\n---\n{body}\n"));
+    command("Ship it.");
+    s.ok(&format!("{INSTALL} --with commands"));
+    command("!`git push`");
+    s.run("outdated project").exits(1).says("ship.md:4: git push [load-command]");
+    command("a\u{202e}b");
+    s.refuses("update project", 1).says("--allow hidden-character");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 pub(super) mod agent;
 mod body;
 mod descriptions;
+pub mod downloads;
 mod encoding;
 pub(super) mod fields;
 mod files;

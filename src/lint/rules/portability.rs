@@ -4,14 +4,14 @@ use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 
+use super::downloads::{DOWNLOADERS, Downloads};
 use super::{Check, Finding, Group, Level, Rule, Subject};
 
-const DOWNLOADS: &[&str] = &["curl ", "wget "];
 const HOMES: &[&str] = &["/Users/", "/home/", "C:\\Users\\"];
 const INSTALLS: &[&str] =
     &[".claude/skills/", ".codex/skills/", ".agents/skills/", ".cursor/skills/", ".gemini/skills/"];
 const FOLDERS: &[&str] = &["scripts\\", "references\\", "templates\\", "assets\\"];
-static CUES: LazyLock<AhoCorasick> = LazyLock::new(|| super::finder([DOWNLOADS, HOMES, INSTALLS, FOLDERS].concat()));
+static CUES: LazyLock<AhoCorasick> = LazyLock::new(|| super::finder([DOWNLOADERS, HOMES, INSTALLS, FOLDERS].concat()));
 
 pub(super) static GROUP: Group =
     Group { rules: &[&PIPE_TO_SHELL, &HARD_CODED_PATH, &BACKSLASH_PATH], checks: &[Check::Page(check)] };
@@ -45,6 +45,7 @@ pub static BACKSLASH_PATH: Rule = Rule {
 
 fn check(subject: &Subject, found: &mut Vec<Finding>) {
     let text = &*subject.text;
+    let mut downloads = Downloads::default();
     for hit in CUES.find_iter(text) {
         let (cue, before, rest) = (&text[hit.range()], &text[..hit.start()], &text[hit.end()..]);
         let line: &str = &rest[..rest.chars().take(300).take_while(|&c| c != '\n').map(char::len_utf8).sum()];
@@ -52,12 +53,8 @@ fn check(subject: &Subject, found: &mut Vec<Finding>) {
             line.split(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_' | '.')).next().unwrap_or_default();
         let span = hit.start()..hit.end() + word.len();
         let starts_word = !before.ends_with(|c: char| c.is_alphanumeric() || matches!(c, '.' | '-' | '_'));
-        if DOWNLOADS.contains(&cue) {
-            let mut commands = line
-                .split('|')
-                .skip(1)
-                .filter_map(|part| part.split_whitespace().find(|word| !matches!(*word, "sudo" | "-E")));
-            if commands.any(|word| matches!(word.trim_end_matches(['`', '"', '\'']), "sh" | "bash" | "zsh")) {
+        if DOWNLOADERS.contains(&cue) {
+            if downloads.run_by(text, hit.range()).is_some() {
                 found.push(PIPE_TO_SHELL.at(hit.range(), "this download is piped into a shell"));
             }
         } else if HOMES.contains(&cue) {
