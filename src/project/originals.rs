@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
@@ -48,9 +48,12 @@ impl<'a> Originals<'a> {
         let lost = || anyhow!("the version that was installed is no longer in its source or in the cache");
         let hash = self.record.inventory.files.get(path).and_then(Entry::hash).ok_or_else(lost)?;
         let is_right = |bytes: &Vec<u8>| Hash::of_content(bytes) == hash;
-        let on_disk = path.on_disk(&self.folder.real);
-        let is_plain = on_disk.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= SNAPSHOT_BYTES);
-        if let Some(bytes) = is_plain.then(|| std::fs::read(on_disk).ok()).flatten().filter(is_right) {
+        // The file may be unedited, here or in another target's folder.
+        let others = self.transaction.destinations.iter().map(|destination| &destination.job.folder);
+        let copies = [self.folder].into_iter().chain(others).map(|folder| path.on_disk(&folder.real));
+        let is_plain =
+            |copy: &PathBuf| copy.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() <= SNAPSHOT_BYTES);
+        if let Some(bytes) = copies.filter(is_plain).filter_map(|copy| std::fs::read(copy).ok()).find(is_right) {
             return Ok(bytes);
         }
         let load = || snapshot_path(self.transaction.env, self.folder, self.id).map(read_snapshot).unwrap_or_default();
@@ -125,7 +128,7 @@ fn snapshot_path(env: &Env, folder: &Folder, id: &PackId) -> Option<PathBuf> {
 }
 
 /// Each file's text, and then a NUL, which no text holds.
-fn write_snapshot(path: &PathBuf, record: &Record, items: &Items) -> Result<tempfile::NamedTempFile> {
+fn write_snapshot(path: &Path, record: &Record, items: &Items) -> Result<tempfile::NamedTempFile> {
     let folder = path.with_file_name("");
     std::fs::create_dir_all(&folder)?;
     let mut out = BufWriter::with_capacity(1 << 18, tempfile::NamedTempFile::new_in(folder)?);
@@ -135,7 +138,9 @@ fn write_snapshot(path: &PathBuf, record: &Record, items: &Items) -> Result<temp
         let bytes = match items.get(installed).and_then(|item| item.file()) {
             Some(file) if file.size > SNAPSHOT_FILE_BYTES => continue,
             Some(file) => file.read()?,
-            None => earlier.get_or_insert_with(|| read_snapshot(path.clone())).remove(&hash).unwrap_or_default().into(),
+            None => {
+                earlier.get_or_insert_with(|| read_snapshot(path.to_owned())).remove(&hash).unwrap_or_default().into()
+            }
         };
         if memchr::memchr(0, &bytes).is_none() {
             out.write_all(&bytes).and_then(|()| out.write_all(&[0]))?;

@@ -116,7 +116,8 @@ pub fn status(env: &Env, all: &Targets, scope: &Scope) -> Result<Overview> {
         let base = if scope.is_global() { env.home() } else { Some(scope.root.clone()) };
         let is_detected =
             |target: &&Target| base.iter().any(|base| target.detect.iter().any(|sign| sign.on_disk(base).exists()));
-        in_use.extend(all.all().filter(is_detected).map(|target| target.name.clone()));
+        in_use
+            .extend(all.all().filter(|target| !target.any_agent).filter(is_detected).map(|target| target.name.clone()));
         transaction.add_places(&mut places, &mut overview)?;
     }
     in_use.extend(overview.skills.iter().flat_map(|skill| skill.targets.iter().cloned()));

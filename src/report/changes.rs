@@ -7,6 +7,8 @@ use super::{describe_error, diff, shell_word, terminal};
 use crate::project::Summary;
 use crate::project::changes::PackChange;
 
+const SCRIPTS_SHOWN: usize = 30;
+
 pub fn outdated(summary: &Summary, as_json: bool) -> Result<()> {
     match as_json {
         true => terminal::json(&json!({ "packs": to_json(summary), "errors": failures_to_json(summary) }))?,
@@ -31,10 +33,12 @@ pub fn describe(change: &PackChange) -> String {
         text += &format!("  now follows {new}, not {old}\n");
     }
     change.skills.iter().for_each(|skill| text += &format!("  {:<8} {}\n", skill.change, skill.name));
-    change
-        .scripts
-        .iter()
-        .for_each(|script| text += &format!("  {} script, which an agent may run: {}\n", script.change, script.path));
+    for script in change.scripts.iter().take(SCRIPTS_SHOWN) {
+        text += &format!("  {} script, which an agent may run: {}\n", script.change, script.path);
+    }
+    if change.scripts.len() > SCRIPTS_SHOWN {
+        text += &format!("  and {} more scripts; --json lists them all\n", change.scripts.len() - SCRIPTS_SHOWN);
+    }
     change.new_powers.iter().for_each(|power| text += &format!("  new power: {power}\n"));
     if let Some(tag) = &change.newer_tag {
         text += &format!("  there is a newer tag, {tag}: skillpack update --pack {name} --to {}\n", shell_word(tag));

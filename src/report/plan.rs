@@ -32,7 +32,7 @@ pub fn tally(planned: &Planned) -> String {
     let counts = kinds.map(|(kind, done)| (paths(planned, kind).len(), done));
     let parts = counts.into_iter().chain([(unchanged(planned), "unchanged")]).filter(|(number, _)| *number > 0);
     let parts: Vec<_> = parts.map(|(number, done)| format!("{number} {done}")).collect();
-    if parts.is_empty() { "no files".to_owned() } else { format!("files: {}", parts.join(", ")) }
+    if parts.is_empty() { "no file changed".to_owned() } else { format!("files: {}", parts.join(", ")) }
 }
 
 fn conflicts(FolderSummary { planned, unmerged, .. }: &FolderSummary) -> Vec<(String, String)> {

@@ -81,10 +81,10 @@ pub fn updated(summary: &Summary, as_json: bool, with_diff: bool) -> Result<()> 
     if with_diff && !as_json {
         terminal::data(&summary.changes.iter().map(changes::diff).collect::<String>())?;
     }
+    summary.changes.iter().for_each(|change| terminal::say(changes::describe(change).trim_end()));
     if show(summary, as_json, !with_diff)? {
         say_each(summary, sync_verb);
     }
-    summary.changes.iter().for_each(|change| terminal::say(changes::describe(change).trim_end()));
     Ok(())
 }
 

@@ -38,6 +38,17 @@ fn an_edit_is_merged_with_each_update() {
 }
 
 #[test]
+fn a_merge_with_no_cache_starts_from_another_targets_copy_or_is_a_conflict() {
+    let s = installed(false);
+    s.edit(CLAUDE, "line 2.", "mine").remove("home/.cache");
+    upstream(&s, "line 18.", "theirs");
+    s.ok("update project --merge");
+    s.edit(CURSOR, "line 2.", "mine").remove("home/.cache");
+    upstream(&s, "line 10.", "later");
+    s.refuses("update project --merge", 1).says("no longer in its source or in the cache");
+}
+
+#[test]
 fn a_merge_keeps_the_users_line_ends() {
     let s = installed(true);
     s.edit(CLAUDE, "line 2.", "mine").edit(CLAUDE, "\n", "\r\n");
