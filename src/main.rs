@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    skillpack::commands::main()
+    skillpack::main()
 }

@@ -79,10 +79,13 @@ pub fn on_first_lock(transaction: &mut Transaction) {
     }
     if scope.root.ancestors().any(|folder| folder.join(".git").exists()) {
         let rows = destinations.iter().flat_map(|destination| &destination.named);
-        let folders: BTreeSet<_> = rows.filter_map(|target| target.project.as_deref()).collect();
+        let mut folders: BTreeSet<_> = rows.filter_map(|target| Some(target.project.as_ref()?.to_string())).collect();
+        let for_parts = destinations.iter().filter(|one| one.slot.is_some() && !one.job.is_idle());
+        let inside = for_parts.filter_map(|one| one.job.folder.real.strip_prefix(&scope.root).ok());
+        folders.extend(inside.map(|path| path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")));
         let lines = |suffix: &str| folders.iter().map(|folder| format!("\n  /{folder}/{suffix}")).collect::<String>();
         summary.messages.note(format!(
-            "commit skillpack.lock. To commit the installed skills too, add to .gitattributes:{}\nOr, if those folders hold no skills of your own, let teammates run `skillpack sync`, and add to .gitignore:{}",
+            "commit skillpack.lock. To commit the installed skills too, add to .gitattributes:{}\nOr, if those folders hold nothing of your own, let teammates run `skillpack sync`, and add to .gitignore:{}",
             lines("** linguist-generated"),
             lines("")
         ));

@@ -1,9 +1,8 @@
 //! `lint --fix`.
 
 use proptest::prelude::*;
-use skillpack::lint::{self, Profile};
-use skillpack::pack::frontmatter::Head;
-use skillpack::pack::{File, Pack, PackPath, Tree};
+use skillpack::for_tests::frontmatter::Head;
+use skillpack::for_tests::{File, Pack, PackPath, Profile, Tree, fix};
 
 use crate::sandbox::{Sandbox, seeded};
 
@@ -56,7 +55,7 @@ fn what_would_be_a_guess_is_left_alone() {
 fn fixed(text: &str) -> String {
     let mut tree = Tree::new("pack".to_owned(), None);
     tree.files.insert(PackPath::root().child("demo/SKILL.md"), File::in_memory(text.as_bytes().to_vec(), false));
-    let (changes, _) = lint::fix::fix(Pack::new(tree).unwrap(), &Profile::default(), &[PackPath::root()]).unwrap();
+    let (changes, _) = fix::fix(Pack::new(tree).unwrap(), &Profile::default(), &[PackPath::root()]).unwrap();
     changes.first().map_or(text.to_owned(), |change| String::from_utf8(change.new.read().unwrap().to_vec()).unwrap())
 }
 

@@ -182,5 +182,5 @@ fn each_case_gives_exactly_its_findings() {
 fn every_rule_has_a_case() {
     let covered: BTreeSet<_> =
         CASES.iter().flat_map(|case| case.2).filter_map(|finding| finding.split(' ').nth(1)).collect();
-    assert_eq!(covered, skillpack::lint::rules::ALL.iter().map(|rule| rule.name).collect());
+    assert_eq!(covered, skillpack::for_tests::RULES.iter().map(|rule| rule.name).collect());
 }

@@ -1,8 +1,8 @@
 //! The manual says what the program does.
 
 use clap::{CommandFactory, Parser};
-use skillpack::commands::Cli;
-use skillpack::pack::markdown::Page;
+use skillpack::for_tests::Cli;
+use skillpack::for_tests::markdown::Page;
 
 use crate::sandbox::{BINARY, REPOSITORY, Ran, Sandbox, words};
 
@@ -101,8 +101,10 @@ fn every_option_is_in_the_commands_page_the_man_page_and_the_completions() {
 fn every_link_in_the_manual_resolves() {
     for (text, path) in pages(&Sandbox::new(), &["docs"]) {
         let folder = std::path::Path::new(REPOSITORY).join(&path).with_file_name("");
-        for link in
-            Page::parse(&text).mentions.iter().filter(|mention| mention.kind == skillpack::pack::mention::Kind::Link)
+        for link in Page::parse(&text)
+            .mentions
+            .iter()
+            .filter(|mention| mention.kind == skillpack::for_tests::mention::Kind::Link)
         {
             assert!(folder.join(&link.path).exists(), "{path} links to {}", link.path);
         }

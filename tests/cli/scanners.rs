@@ -1,11 +1,11 @@
 //! No text makes the scanners panic or point outside it.
 
 use proptest::prelude::*;
-use skillpack::lint::{self, Profile};
-use skillpack::pack::text::{Edit, Encoding};
-use skillpack::pack::{File, Pack, PackPath, Tree, repair, text, yaml};
-use skillpack::render::{self, Layout, Options, Selection};
-use skillpack::report::diagnostics::{self, Shown};
+use skillpack::for_tests::diagnostics::{self, Shown};
+use skillpack::for_tests::text::{self, Edit, Encoding};
+use skillpack::for_tests::{
+    File, Layout, Options, Pack, PackPath, Profile, Selection, Tree, check, fix, render, repair, yaml,
+};
 
 use crate::sandbox::seeded;
 
@@ -90,13 +90,13 @@ proptest! {
             tree.files.insert(PackPath::root().child(path), File::in_memory(text.as_bytes().to_vec(), false));
         }
         let pack = Pack::new(tree).unwrap();
-        let found = lint::check(&pack, &Profile::default(), &[PackPath::root()]).unwrap().diagnostics;
+        let found = check(&pack, &Profile::default(), &[PackPath::root()]).unwrap().diagnostics;
         prop_assert!(found.iter().all(|one| one.line <= document.split('\n').count()));
         diagnostics::text(&found.into_iter().map(|found| Shown { path: "x".into(), found }).collect::<Vec<_>>(), true);
         let options = Options { layout: if bundle { Layout::Bundle } else { Layout::Flat }, targets: &[], hide_payload_skills: false, use_home: false };
-        let rendered = render::render(&pack, &Selection::default().choose(&pack).unwrap(), &options);
+        let rendered = render(&pack, &Selection::default().choose(&pack).unwrap(), &options);
         prop_assert_eq!(rendered.is_ok(), pack.skills[0].loaded.is_ok());
-        lint::fix::fix(pack, &Profile::default(), &[PackPath::root()]).unwrap();
+        fix::fix(pack, &Profile::default(), &[PackPath::root()]).unwrap();
     }
 
     #[test]
