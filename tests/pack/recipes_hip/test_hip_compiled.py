@@ -1,4 +1,4 @@
-"""What the real compiler makes of the HIP recipes, for both targets."""
+"""What the real compiler makes of the HIP recipes, for their targets."""
 
 import functools
 import itertools
@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from amdkernel import hardware, lanes
+from amdkernel import emulator, hardware
+from amdkernel.inspection import inspect_kernel
 from amdkernel.toolchain.hip import compile_hip, compile_object
 
 RECIPES = Path(__file__).resolve().parents[3] / "templates" / "recipes" / "hip"
 NAMES = sorted(folder.name for folder in RECIPES.iterdir())
-GEMM = RECIPES / "gemm_pingpong" / "kernel.hip"
+ONLY_FOR = {"gemm_fp8": "gfx942", "gemm_mxfp4": "gfx950"}
+BUILDS = [(name, arch) for name in NAMES for arch in ("gfx942", "gfx950") if ONLY_FOR.get(name, arch) == arch]
 TORCH_FLAGS = ["-D__HIP_NO_HALF_OPERATORS__=1", "-D__HIP_NO_HALF_CONVERSIONS__=1"]
 NATIVE_MFMA = {"gfx942": "v_mfma_f32_16x16x16", "gfx950": "v_mfma_f32_16x16x32"}
 # The lanes whose ds_read_b128 share a cycle, as the first of each four. Lanes 32 to 63 repeat the pattern.
@@ -36,12 +38,15 @@ def is_scalar_fallback(kernel):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_host_code_compiles_too(name, tmp_path):
     build = compile_object(
-        RECIPES / name / "kernel.hip", "gfx950", tmp_path / "kernel.o", ["-Wall", "-Werror"]
+        RECIPES / name / "kernel.hip",
+        ONLY_FOR.get(name, "gfx950"),
+        tmp_path / "kernel.o",
+        ["-Wall", "-Werror"],
     )
     assert build.ok, build.log
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "arch"), BUILDS)
 def test_every_kernel_fits_and_does_not_spill(name, arch):
     for kernel in kernels(name, arch):
         assert (kernel.scratch_bytes, kernel.vgpr_spills, kernel.sgpr_spills) == (0, 0, 0), kernel.name
@@ -49,10 +54,32 @@ def test_every_kernel_fits_and_does_not_spill(name, arch):
         assert hardware.occupancy(hardware.TARGETS[arch], *resources).workgroups_per_cu, kernel.name
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "arch"), BUILDS)
 def test_loads_are_128_bits_wide_except_in_the_fallback_for_odd_widths(name, arch):
     for kernel in kernels(name, arch):
-        assert (set(kernel.widths("load")) == {128}) != is_scalar_fallback(kernel), kernel.name
+        widths = kernel.widths("load", hot=name in ONLY_FOR)
+        if name == "gemm_mxfp4":
+            assert widths == {128: 8, 64: 2}  # the values, and each operand's scales
+        else:
+            assert (set(widths) == {128}) != is_scalar_fallback(kernel), kernel.name
+
+
+@pytest.mark.parametrize(
+    ("name", "mfma"),
+    [("gemm_fp8", "v_mfma_f32_16x16x32_fp8_fp8"), ("gemm_mxfp4", "v_mfma_scale_f32_16x16x128_f8f6f4")],
+)
+def test_the_narrow_gemms_use_their_own_mfma_and_two_workgroups_share_a_cu(name, mfma):
+    (kernel,) = kernels(name, ONLY_FOR[name])
+    assert set(kernel.mfma()) == {mfma}
+    assert inspect_kernel(kernel, ONLY_FOR[name]).occupancy.workgroups_per_cu == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "arch"), [("gemm_fp8", "gfx950"), ("gemm_mxfp4", "gfx942"), ("gemm_pingpong", "gfx1100")]
+)
+def test_a_recipe_says_when_it_does_not_suit_a_target(run_script, name, arch):
+    done = run_script("scripts/inspect_kernel.py", RECIPES / name / "kernel.hip", "--arch", arch)
+    assert done.returncode == 2 and "unsupported target: this recipe" in done.stderr
 
 
 def test_layernorm_starts_all_loads_of_a_row_before_it_waits(arch):
@@ -79,14 +106,30 @@ def test_memory_and_matrix_turns_alternate_and_loads_outlive_the_barriers(arch):
         assert set(kernel.widths("lds_read")) == set(kernel.widths("lds_write")) == {128}
 
 
-def test_the_swizzle_leaves_no_two_lanes_of_a_read_phase_on_one_bank(arch, tmp_path):
-    (tmp_path / "slots.hip").write_text(f"""#include "{GEMM}"
-        int main() {{
+@pytest.mark.parametrize(
+    ("name", "arch", "place"),
+    [
+        ("gemm_pingpong", "gfx942", "slot(row, chunk)"),
+        ("gemm_pingpong", "gfx950", "slot(row, chunk)"),
+        ("gemm_fp8", "gfx942", "slot(row, chunk)"),
+        ("gemm_mxfp4", "gfx950", "row * kChunks + swizzle(row, chunk)"),
+    ],
+)
+def test_the_swizzle_leaves_no_two_lanes_of_a_read_phase_on_one_bank(name, arch, place, tmp_path):
+    (tmp_path / "slots.hip").write_text(f"""#include "{RECIPES / name / "kernel.hip"}"
+        __global__ void print_slots() {{
           printf("%d", kChunks);
-          for (int part = 0; part < kDepth / 32; ++part)
-            for (int lane = 0; lane < 64; ++lane) printf(" %d", slot(lane % 16, 4 * part + lane / 16));
+          for (int part = 0; part < kChunks / 4; ++part)
+            for (int lane = 0; lane < 64; ++lane) {{
+              const int row = lane % 16, chunk = 4 * part + lane / 16;
+              printf(" %d", {place});
+            }}
+        }}
+        int main() {{
+          print_slots<<<1, 1>>>();
+          return hipDeviceSynchronize();
         }}""")
-    chunks, *slots = map(int, lanes.run_program([tmp_path / "slots.hip"], arch=arch).stdout.split())
+    chunks, *slots = map(int, emulator.run_program([tmp_path / "slots.hip"], arch=arch).stdout.split())
     chunks_across_banks = hardware.TARGETS[arch].lds_banks // 4
 
     def conflict_free(places):

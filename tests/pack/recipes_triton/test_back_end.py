@@ -11,10 +11,10 @@ import triton.language as tl
 from triton.backends.amd.compiler import HIPOptions
 
 from amdkernel.toolchain.triton_capture import LaunchError, capture
-from recipes_triton.recipes import REPO
+from recipecheck.launches import FOLDER
 
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
-PAGE = (REPO / "references/toolchain/triton-amd.md").read_text()
+PAGE = (FOLDER.parents[1] / "references/toolchain/triton-amd.md").read_text()
 
 
 @triton.jit

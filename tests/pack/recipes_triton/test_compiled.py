@@ -1,108 +1,112 @@
-"""Every shipped configuration, compiled for both targets."""
-
-import re
+"""Every shipped tile, compiled for its targets. tools/check-recipes adds the variants and older Tritons."""
 
 import pytest
 import torch
 
-from amdkernel.modules import load_module
-from recipes_triton.recipes import NAMES, RECIPES, REPO, compiled, heads_last
+from amdkernel.inspection import inspect_kernel
+from recipecheck.compiled import compile_launch, faults
+from recipecheck.launches import FOLDER, RECIPES, Launch
 
 pytestmark = pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")
 
-HALF = {"dtype": torch.float16}
-# Shapes and options that between them reach each entry of each CONFIGS, and each branch on a constant.
-LAUNCHES = {
-    "add_rmsnorm": [{}, {"shape": (8, 1000), **HALF}, {"shape": (8, 32768)}, {"dtype": torch.float32}],
-    "gemm_bf16": [
-        {},
-        {"shape": (4099, 4096, 8200), **HALF},
-        {"shape": (4096, 50257, 4096)},
-        {"shape": (16, 4096, 8200)},
-    ],
-    "gemm_fp8_block": [{}, {"shape": (333, 4100, 7168)}],
-    "attention": [
-        {},
-        HALF,
-        {"shape": (4, 32, 8, 4099, 128), "transform": heads_last},
-        {"causal": False},
-        {"shape": (4, 32, 32, 4096, 64)},
-    ],
-    "moe": [{}, {"shape": (8192, 8, 4096, 4104), **HALF}, {"shape": (16, 256, 2048, 7168)}],
-}
-NATIVE_MFMA = {
-    "gfx942": {16: r"v_mfma_f32_(16x16x16|32x32x8)_b?f16", 8: "v_mfma_f32_16x16x32_fp8_fp8"},
-    "gfx950": {16: r"v_mfma_f32_(16x16x32|32x32x16)_b?f16", 8: "v_mfma_f32_16x16x128_f8f6f4"},
-}
+OTHER_TARGETS = ("gfx90a", "gfx1100", "gfx1201")
+# A norm has no tiles: it lays itself out from the wave's size.
+ALSO_SUITS = {"add_rmsnorm": OTHER_TARGETS, "rmsnorm_autograd": OTHER_TARGETS, "rmsnorm_fp8": ("gfx1201",)}
 
 
-def faults(report):
-    """The FP8 GEMM also loads scales, 32 bits each, so only most of the bits can come 128 at a time."""
-    wide = report.hot_loads.get(128, 0) * 128 / sum(bits * n for bits, n in report.hot_loads.items())
-    found = {"spills": report.spills, "too large": not report.fits, "narrow loads": wide < 0.85}
-    return {fault for fault, present in found.items() if present}
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_every_configuration_fits_without_spills_with_wide_loads_and_the_native_mfma(name, arch):
-    used = []
-    for launch in LAUNCHES[name]:
-        main, reports = compiled(name, arch, **launch)
-        used.append(main.config)
-        assert [faults(report) for report in reports] == [set()] * len(reports), launch
-        if name != "add_rmsnorm":
-            (mfma,) = reports[-1].mfma
-            assert re.fullmatch(NATIVE_MFMA[arch][8 if "fp8" in name else 16], mfma), launch
-    shipped = getattr(load_module(RECIPES / name / "kernel.py"), "CONFIGS", {}).get(arch, {})
-    for config in [shipped] if "num_warps" in shipped else shipped.values():
-        assert any(config.items() <= launched.items() for launched in used), f"no launch reaches {config}"
+def test_every_recipe_is_listed_and_explained():
+    folders = [*FOLDER.glob("triton/*"), *FOLDER.glob("gluon/*")]
+    assert {FOLDER / recipe.folder for recipe in RECIPES.values()} == set(folders)
+    assert [folder for folder in FOLDER.glob("*/*") if not (folder / "README.md").is_file()] == []
 
 
 @pytest.mark.parametrize(
-    ("name", "launch", "fault"),
-    [
-        ("gemm_bf16", {"config": {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 512}}, "too large"),
-        ("gemm_bf16", {"shape": (64, 64, 4097)}, "narrow loads"),
-        ("attention", {**HALF, "config": {"BLOCK_N": 64, "num_stages": 1}}, "spills"),
-    ],
+    ("name", "arch"), [(name, arch) for name in RECIPES for arch in RECIPES[name].targets]
 )
-def test_a_bad_configuration_is_seen(name, launch, fault):
-    assert fault in faults(compiled(name, "gfx942", **launch)[1][-1])
+def test_every_tile_fits_without_spills_with_wide_loads_and_the_native_mfma(name, arch):
+    assert list(faults(RECIPES[name], arch, RECIPES[name].each_tile)) == []
+
+
+@pytest.mark.parametrize(
+    ("launch", "fault"),
+    [
+        (Launch((16, 64, 4096), keywords={"config": {"BLOCK_K": 512}}), "does not fit"),
+        (Launch((16, 16, 257)), "narrow loads"),
+        (
+            Launch(
+                (128, 2112, 7168), keywords={"config": {"waves_per_eu": 8, "BLOCK_K": 64, "num_warps": 2}}
+            ),
+            "spills",
+        ),
+        (Launch((1, 2112, 7168)), "no launch reaches"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_configuration_is_seen(launch, fault):
+    assert any(fault in found for found in faults(RECIPES["gemm_bf16"], "gfx942", [launch]))
+
+
+def test_an_mfma_that_is_not_native_is_seen():
+    small = Launch((64, 64, 256), keywords={"config": {"BLOCK_M": 32, "matrix_instr_nonkdim": 32}})
+    assert any("not the native" in found for found in faults(RECIPES["gemm_fp8_block"], "gfx942", [small]))
 
 
 @pytest.mark.parametrize("name", ["gemm_bf16", "moe"])
 def test_the_gemm_loops_take_turns_on_gfx942(name):
-    assert compiled(name, "gfx942")[0].count("s_setprio", in_loops=True)
+    kernels = compile_launch(RECIPES[name], "gfx942", RECIPES[name].each_tile[0])
+    assert any(kernel.count("s_setprio", in_loops=True) for kernel in kernels)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_documented_resources_are_the_compilers(name):
-    reports = [compiled(name, arch)[1][-1] for arch in ("gfx942", "gfx950")]
-    cells = [f"{report.vgprs}" for report in reports] + [f"{report.lds_bytes:,}" for report in reports]
-    assert f"| `{name}` | {' | '.join(cells)} |" in (REPO / "docs/amd/triton-recipes.md").read_text()
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_says_when_it_does_not_suit_a_target(name):
+    recipe = RECIPES[name]
+    for arch in {"gfx942", *OTHER_TARGETS} - set(recipe.targets):
+        if arch in ALSO_SUITS.get(name, ()):
+            reports = [
+                inspect_kernel(kernel, arch) for kernel in compile_launch(recipe, arch, Launch((8, 512)))
+            ]
+            assert reports and all(report.fits and not report.spills for report in reports)
+        else:
+            with pytest.raises(NotImplementedError, match=f"for {arch}, only for"):
+                compile_launch(recipe, arch, Launch())
 
 
 def test_the_other_targets_fp8_is_refused(arch):
     other = {"gfx942": torch.float8_e4m3fn, "gfx950": torch.float8_e4m3fnuz}[arch]
     with pytest.raises(ValueError, match=f"{arch} multiplies .* natively"):
-        compiled("gemm_fp8_block", arch, transform=lambda x: x.to(other) if x.itemsize == 1 else x)
+        compile_launch(
+            RECIPES["gemm_fp8_block"], arch, Launch(), lambda x: x.to(other) if x.itemsize == 1 else x
+        )
+
+
+def same(value):
+    return value
 
 
 @pytest.mark.parametrize(
-    ("name", "launch", "message"),
+    ("name", "launch", "change", "message"),
     [
-        ("add_rmsnorm", {"shape": (2, 32769)}, "must fit in registers"),
-        ("gemm_bf16", {"dtype": torch.float32}, "both in bf16"),
-        ("gemm_bf16", {"transform": lambda x: x[None]}, r"want a \[M, K\]"),
-        ("gemm_fp8_block", {"transform": lambda x: x[:, :100]}, "multiple of 128"),
-        ("attention", {"shape": (1, 2, 2, 64, 96)}, "head sizes"),
-        ("attention", {"shape": (1, 3, 2, 64, 64)}, "must divide"),
-        ("attention", {"dtype": torch.float32}, "all in bf16"),
-        ("attention", {"shape": (1, 128, 128, 1 << 17, 128), "transform": heads_last}, "32 bits"),
-        ("moe", {"top_k": 9}, "top_k must be between"),
-        ("moe", {"shape": (1 << 19, 8, 64, 4096)}, "smaller batches"),
+        ("add_rmsnorm", Launch((2, 32769)), same, "must fit in registers"),
+        ("rmsnorm_fp8", Launch(keywords={"group": 96}), same, "power of two"),
+        ("rmsnorm_autograd", Launch((2, 16385)), same, "must fit in registers"),
+        ("gemm_bf16", Launch(dtype="float32"), same, "both in bf16"),
+        ("gemm_bf16", Launch(), lambda x: x[None], r"want a \[M, K\]"),
+        ("gluon/gemm", Launch((8, 8, 96)), same, "multiple of 64"),
+        ("gemm_fp8_block", Launch(), lambda x: x[:, :100], "multiple of 128"),
+        ("gemm_mxfp4", Launch(), lambda x: x.float(), "matrices of bytes"),
+        ("gemm_mxfp4", Launch(), lambda x: x[:, :16], "want scales of shapes"),
+        ("attention", Launch((1, 2, 2, 64, 96)), same, "head sizes"),
+        ("attention", Launch((1, 3, 2, 64, 64)), same, "must divide"),
+        ("attention", Launch(dtype="float32"), same, "all in bf16"),
+        ("attention", Launch((1, 128, 128, 1 << 17, 128), heads_last=True), same, "32 bits"),
+        ("paged_decode", Launch((1, 8, 1, 96, 64, 0)), same, "have a size in"),
+        ("paged_decode", Launch((1, 8, 1, 64, 64, -1)), same, "window of 0 or more"),
+        ("mla_decode", Launch(dtype="float32"), same, "both in bf16"),
+        ("moe", Launch((8, 8, 64, 64, 9)), same, "top_k must be between"),
+        ("moe", Launch((1 << 19, 8, 64, 4096, 2)), same, "smaller batches"),
+        ("moe_mxfp4", Launch((8, 4, 2, 64, 48)), same, "multiples of 32"),
     ],
 )
-def test_inputs_that_a_recipe_cannot_take_are_refused(name, launch, message):
+def test_inputs_that_a_recipe_cannot_take_are_refused(name, launch, change, message):
     with pytest.raises(ValueError, match=message):
-        compiled(name, "gfx942", **launch)
+        compile_launch(RECIPES[name], "gfx950", launch, change)

@@ -1,11 +1,12 @@
-"""The recipes through verify_correctness.py, in Triton's interpreter."""
+"""The Triton and Gluon recipes through verify_correctness.py, with no GPU."""
 
 import pytest
 
 from harness.forked import edited, run
-from recipes_triton.recipes import NAMES, RECIPES
+from recipecheck.launches import FOLDER, RECIPES
 
-# (recipe, added to its task, keywords for its run): the paths that the task's own shapes do not take.
+FEW_UNITS = "units = torch.cuda.get_device_properties(a.device).multi_processor_count"
+# (recipe, added to its task, an edit of its kernel): the paths that the task's own shapes do not take.
 VARIANTS = {
     "attention-not-causal-and-transposed": (
         "attention",
@@ -13,57 +14,81 @@ VARIANTS = {
         "dense = make_inputs\n"
         "make_inputs = lambda *a: [x.transpose(1, 2).contiguous().transpose(1, 2) for x in dense(*a)]\n"
         "reference = lambda q, k, v: F.scaled_dot_product_attention(q, k, v, enable_gqa=True)",
-        "causal=False",
+        ("causal: bool = True", "causal: bool = False"),
     ),
-    "gemm-large-tile": ("gemm_bf16", "SHAPES = [(300, 272, 200)]", "config=CONFIGS['gfx942']['large']"),
-    # 5 x 7 tiles: two whole rounds of the XCDs, a ragged third, and a short last band.
-    "gemm-tile-order": ("gemm_bf16", "SHAPES = [(257, 400, 16)]", "config={'RUN': 2, 'GROUP_M': 3}"),
-    "moe-top-3-with-ties": (
+    # 5 x 7 tiles: two whole rounds of 16 units, and three tiles left to split. The last band is short.
+    "gemm-whole-and-split-tiles": (
+        "gemm_bf16",
+        "SHAPES = [(70, 100, 104)]",
+        (
+            FEW_UNITS,
+            "units, config = 16, dict(BLOCK_M=16, BLOCK_N=16, BLOCK_K=32, SPLITS=2, RUN=2, GROUP_M=3)",
+        ),
+    ),
+    "moe-with-ties": (
         "moe",
-        "TOP_K, SHAPES, smooth = 3, [(40, 6, 64, 128)], make_inputs\n"
+        "SHAPES, smooth = [(40, 6, 64, 128, 3)], make_inputs\n"
         "make_inputs = lambda *a: [x.round() if at == 1 else x for at, x in enumerate(smooth(*a))]",
-        "top_k=3",
+        ("", ""),
     ),
 }
 BREAKS = {
-    "add_rmsnorm": ("summed) / WIDTH", "summed) / BLOCK"),
+    "add_rmsnorm": ("/ WIDTH + epsilon", "/ BLOCK + epsilon"),
+    "rmsnorm_fp8": ("/ WIDTH + epsilon", "/ BLOCK + epsilon"),
+    "rmsnorm_autograd": ("grad_normed - normed * along", "grad_normed"),
     "attention": ("keys[None, :] <= rows[:, None]", "keys[None, :] <= rows[:, None] + 1"),
-    "gemm_bf16": ("if K % BLOCK_K:", "if False:"),
-    "gemm_fp8_block": ("tl.load(w_scale_ptr + step)", "tl.load(w_scale_ptr)"),
+    "paged_decode": ("length - WINDOW", "length - WINDOW - 1"),
+    "mla_decode": (", tl.dot(q_rope, rope.T))", ")"),
+    "gemm_bf16": ("(part == 0)", "1"),
+    "gemm_fp8_block": ("tl.load(w_scales + step)", "tl.load(w_scales)"),
+    "gemm_mxfp4": ("w_scale_ptr + step * (BLOCK_K // 32)", "w_scale_ptr"),
     "moe": ("tl.cumsum(tiles, 0) <= tile_m", "tl.cumsum(tiles, 0) < tile_m"),
+    "moe_mxfp4": ("gate, up = tl.split", "up, gate = tl.split"),
+    "gluon/gemm": ("        cdna4.async_copy.wait_group(0)\n    else", "    else"),
 }
 
 
 def verify(folder, name, *arguments, task=None, kernel=None):
-    task, kernel = task or RECIPES / name / "task.py", kernel or RECIPES / name / "kernel.py"
-    done = run("verify_correctness.py", folder, "--json", "--seed=1", *arguments, task=task, kernel=kernel)
-    return done.json
+    recipe = FOLDER / RECIPES[name].folder
+    files = {"task": task or recipe / "task.py", "kernel": kernel or recipe / "kernel.py"}
+    return run(
+        "verify_correctness.py", folder, "--json", "--seed=1", "--dtype=bf16", *arguments, **files
+    ).json
 
 
 def assert_right(result):
-    assert (result["verdict"], result["mode"]) == ("right", "triton-interpreter"), result["reason"]
+    assert result["verdict"] == "right", result["reason"]
+    assert result["mode"] in ("triton-interpreter", "triton-compiled")
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_right_as_gfx942_with_unseen_shapes_and_extreme_values(name, tmp_path):
-    assert_right(verify(tmp_path, name, "--arch=gfx942", "--dtype=bf16", "--seeds=1"))
+@pytest.mark.parametrize("name", RECIPES)
+def test_right_with_unseen_shapes_and_extreme_values(name, tmp_path):
+    # Each new K of the Gluon recipe would be compiled, so it keeps to its listed shapes.
+    depth = "--quick" if name == "gluon/gemm" else "--seeds=1"
+    assert_right(verify(tmp_path, name, f"--arch={RECIPES[name].targets[0]}", depth))
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_right_as_gfx950_in_every_dtype(name, tmp_path):
+@pytest.mark.parametrize("name", ["gemm_fp8_block", "rmsnorm_fp8", "attention", "gluon/gemm"])
+def test_right_on_gfx950_where_the_code_or_the_format_differs(name, tmp_path):
     assert_right(verify(tmp_path, name, "--arch=gfx950", "--quick"))
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_right_on_the_other_paths(variant, tmp_path):
-    name, addition, keywords = VARIANTS[variant]
-    task, kernel = ((RECIPES / name / file).read_text() for file in ("task.py", "kernel.py"))
-    kernel += f"\nplain = run\nrun = lambda *inputs: plain(*inputs, {keywords})\n"
-    assert_right(verify(tmp_path, name, "--quick", "--dtype=bf16", task=task + addition, kernel=kernel))
+    name, addition, edit = VARIANTS[variant]
+    recipe = FOLDER / RECIPES[name].folder
+    task, kernel = (recipe / "task.py").read_text() + addition, edited(recipe / "kernel.py", *edit)
+    assert_right(verify(tmp_path, name, "--quick", task=task, kernel=kernel))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", RECIPES)
 def test_the_task_catches_a_broken_copy(name, tmp_path):
-    kernel = edited(RECIPES / name / "kernel.py", *BREAKS[name])
-    result = verify(tmp_path, name, "--quick", "--dtype=bf16", kernel=kernel)
-    assert result["verdict"] == "wrong" and result["failure"] not in ("build", "crash"), result["reason"]
+    kernel = edited(FOLDER / RECIPES[name].folder / "kernel.py", *BREAKS[name])
+    result = verify(tmp_path, name, "--quick", "--arch=gfx950", kernel=kernel)
+    assert result["verdict"] == "wrong" and result["failure"] != "build", result["reason"]
+    assert result["failure"] != "crash" or "wait" in result["reason"], result["reason"]
+
+
+def test_a_target_that_a_recipe_does_not_suit_gets_no_verdict(tmp_path):
+    result = verify(tmp_path, "gemm_mxfp4", "--quick", "--arch=gfx942")
+    assert result["verdict"] not in ("right", "wrong") and "only for gfx950" in result["reason"]

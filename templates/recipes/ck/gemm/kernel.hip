@@ -14,6 +14,10 @@ constexpr int kTunedK = 8192;                           // the K whose kernel a 
 #undef __HIP_NO_HALF_OPERATORS__
 #undef __HIP_NO_HALF_CONVERSIONS__
 
+#if defined(__HIP_DEVICE_COMPILE__) && !defined(__gfx942__) && !defined(__gfx950__)
+#error "unsupported target: this recipe's tiles and MFMA are for gfx942 and gfx950"
+#endif
+
 #include <hip/hip_runtime.h>
 
 #include <ck_tile/core.hpp>
@@ -53,9 +57,16 @@ struct PlainStoreOrOneGroup {
   constexpr operator ck::memory_operation_enum() const { return ck::memory_operation_enum::set; }
   constexpr operator ck::index_t() const { return 1; }
 };
-using Epilogue = ck::CShuffleEpilogue<ck::CShuffleEpilogueProblem<
-    Element, Element, ck::tuple<>, float, Element, ck::tuple<>, Row, ck::element_wise::PassThrough, kTileM,
-    kTileN, kWavesM, kWavesN, kMfma, kMfma, kMfmaK, Problem::TransposeC, PlainStoreOrOneGroup{}>>;
+template <auto... Values>
+using EpilogueProblem = ck::CShuffleEpilogueProblem<Element, Element, ck::tuple<>, float, Element, ck::tuple<>, Row,
+                                                    ck::element_wise::PassThrough, Values...>;
+template <auto... Values>
+constexpr bool kTakes = requires { typename EpilogueProblem<Values...>; };
+static_assert(kTakes<kTileM, kTileN, kWavesM, kWavesN, kMfma, kMfma, kMfmaK, false, PlainStoreOrOneGroup{}>,
+              "unsupported CK: this recipe needs headers newer than those of ROCm 7.1. Run `skillpack vendor fetch "
+              "composable_kernel`, and set CK_PATH to .skillpack/vendor/composable_kernel");
+using Epilogue = ck::CShuffleEpilogue<EpilogueProblem<kTileM, kTileN, kWavesM, kWavesN, kMfma, kMfma, kMfmaK,
+                                                      Problem::TransposeC, PlainStoreOrOneGroup{}>>;
 
 // Older CK compiles one kernel for each way that the K loop can end, and trusts the host to pick the right
 // one. Newer CK has no such members, and decides inside one kernel.

@@ -5,6 +5,10 @@
 #include <cstdint>
 #include <type_traits>
 
+#if defined(__HIP_DEVICE_COMPILE__) && !defined(__gfx942__) && !defined(__gfx950__)
+#error "unsupported target: this recipe's tiles and MFMA are for gfx942 and gfx950"
+#endif
+
 template <class T, int N>
 using Vector = T __attribute__((ext_vector_type(N)));
 using Chunk = Vector<uint32_t, 4>;  // 8 elements along K: the unit of every load and LDS access

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-constexpr int kWave = 64;
+constexpr int kWidestWave = 64, kNarrowestWave = 32;  // Instinct's and Radeon's. warpSize is no constant.
 constexpr int kMaxThreads = 1024;
 constexpr float kEpsilon = 1e-5f;
 
@@ -13,12 +13,12 @@ using Pack = T __attribute__((ext_vector_type(N)));
 
 // Every thread gets the sum. Each call needs a `partial` of its own, or a second barrier.
 __device__ inline float block_sum(float value, float* partial) {
-#pragma unroll
-  for (int step = kWave / 2; step > 0; step /= 2) value += __shfl_xor(value, step);
-  if (threadIdx.x % kWave == 0) partial[threadIdx.x / kWave] = value;
+  const unsigned lanes = warpSize;  // the optimiser knows it, and unrolls the loop
+  for (int step = lanes / 2; step > 0; step /= 2) value += __shfl_xor(value, step);
+  if (threadIdx.x % lanes == 0) partial[threadIdx.x / lanes] = value;
   __syncthreads();
   float sum = 0;
-  for (unsigned wave = 0; wave < blockDim.x / kWave; ++wave) sum += partial[wave];
+  for (unsigned wave = 0; wave < blockDim.x / lanes; ++wave) sum += partial[wave];
   return sum;
 }
 
@@ -28,7 +28,7 @@ __global__ __launch_bounds__(kMaxThreads) void layernorm(const Pack<T, N>* __res
                                                          const Pack<T, N>* __restrict__ weight,
                                                          const Pack<T, N>* __restrict__ bias,
                                                          Pack<T, N>* __restrict__ y, unsigned packs) {
-  __shared__ float partial[2][kMaxThreads / kWave];
+  __shared__ float partial[2][kMaxThreads / kNarrowestWave];
   const unsigned threads = blockDim.x;  // read again after a store, it can cost a vector load
   x += size_t(blockIdx.x) * packs;
   y += size_t(blockIdx.x) * packs;
@@ -73,8 +73,8 @@ void launch_packs(const void* x, const void* weight, const void* bias, void* y, 
                   hipStream_t stream) {
   using P = Pack<T, N>;
   constexpr unsigned kHeld = 4;
-  const unsigned packs = width / N, waves = (packs + kHeld * kWave - 1) / (kHeld * kWave);
-  const unsigned threads = waves * kWave < kMaxThreads ? waves * kWave : kMaxThreads;
+  const unsigned packs = width / N, waves = (packs + kHeld * kWidestWave - 1) / (kHeld * kWidestWave);
+  const unsigned threads = waves * kWidestWave < kMaxThreads ? waves * kWidestWave : kMaxThreads;
   layernorm<T, N, kHeld><<<rows, threads, 0, stream>>>((const P*)x, (const P*)weight, (const P*)bias, (P*)y, packs);
 }
 

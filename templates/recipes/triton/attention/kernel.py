@@ -11,13 +11,12 @@ import triton
 import triton.language as tl
 
 HEAD_SIZES = (64, 128)
-# BLOCK_M must be a multiple of BLOCK_N, so that the diagonal starts on a block of keys.
 CONFIGS: dict[str, dict[str, Any]] = {
     "gfx942": {"BLOCK_M": 128, "BLOCK_N": 64, "num_warps": 4, "num_stages": 1, "waves_per_eu": 2},
     "gfx950": {"BLOCK_M": 128, "BLOCK_N": 64, "num_warps": 4, "num_stages": 2, "waves_per_eu": 2},
     "cuda": {"BLOCK_M": 64, "BLOCK_N": 64, "num_warps": 4, "num_stages": 3},
 }
-# At a head size of 128, gfx942's tile just fits its 256 registers, and only when causal and in bf16.
+# At a head size of 128, gfx942's tile would spill out of its 256 registers.
 ROOMY = {"BLOCK_N": 32, "num_stages": 2}
 XCDS = tl.constexpr(8)
 
@@ -34,8 +33,7 @@ def run(
     check_inputs(q, k, v)
     batch, heads, length, head_size = q.shape
     target = target_name()
-    would_spill = target == "gfx942" and head_size == 128 and not (causal and q.dtype == torch.bfloat16)
-    config = CONFIGS[target] | (ROOMY if would_spill else {}) | (config or {})
+    config = CONFIGS[target] | (ROOMY if (target, head_size) == ("gfx942", 128) else {}) | (config or {})
     q, k, v = (x if x.stride(3) == 1 else x.contiguous() for x in (q, k, v))
     out = torch.empty_like(q)
     attention_kernel[(batch * heads * triton.cdiv(length, config["BLOCK_M"]),)](
@@ -71,7 +69,10 @@ def check_inputs(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> None:
 
 def target_name() -> str:
     target = triton.runtime.driver.active.get_current_target()
-    return "cuda" if target.backend == "cuda" else "gfx950" if target.arch == "gfx950" else "gfx942"
+    name = "cuda" if target.backend == "cuda" else target.arch
+    if name not in CONFIGS:
+        raise NotImplementedError(f"this recipe has no tiles for {name}, only for {', '.join(CONFIGS)}")
+    return name
 
 
 @triton.jit
@@ -100,7 +101,6 @@ def attention_kernel(
     BLOCK_N: tl.constexpr,
 ) -> None:
     """Row strides are constants: a model has few of them, and as variables they would cost registers."""
-    tl.static_assert(BLOCK_M % BLOCK_N == 0, "BLOCK_M must be a multiple of BLOCK_N")
     head, block = choose_block(batch * (HEADS // HEADS_PER_KV), tl.cdiv(length, BLOCK_M), HEADS_PER_KV)
     sequence, head = (head // HEADS).to(tl.int64), (head % HEADS).to(tl.int64)
     q_ptr += sequence * q_strides[0] + head * q_strides[1]
@@ -117,7 +117,7 @@ def attention_kernel(
     row_max = tl.full((BLOCK_M,), float("-inf"), tl.float32)
     row_sum = tl.zeros((BLOCK_M,), tl.float32)
     if CAUSAL:
-        unmasked_end, end = block * BLOCK_M, tl.minimum((block + 1) * BLOCK_M, length)
+        unmasked_end, end = block * BLOCK_M // BLOCK_N * BLOCK_N, tl.minimum((block + 1) * BLOCK_M, length)
     else:
         unmasked_end, end = length // BLOCK_N * BLOCK_N, length
 

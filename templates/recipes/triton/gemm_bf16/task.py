@@ -2,7 +2,7 @@
 
 import torch
 
-SHAPES = [(64, 64, 128), (1, 200, 256), (333, 260, 200)]
+SHAPES = [(64, 64, 128), (1, 200, 4104), (333, 260, 200)]
 BENCH_SHAPE = (4096, 4096, 8192)
 DTYPES = [torch.bfloat16, torch.float16]
 

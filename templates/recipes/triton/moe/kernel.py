@@ -4,6 +4,7 @@ x is [tokens, K], the router's logits are [tokens, experts] and w is [experts, N
 read back to the host, so the launches never wait for the GPU.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -11,33 +12,27 @@ import triton
 import triton.language as tl
 
 TOP_K = 2
-# Logits per routing workgroup: eight for each of 256 lanes, so 128-bit loads in bf16 and in fp32.
-ROUTE_BLOCK = 2048
-MFMA_16 = {"matrix_instr_nonkdim": 16}
-CONFIGS: dict[str, dict[str, dict[str, Any]]] = {
-    "gfx942": {
-        "large": {"BLOCK_M": 128, "BLOCK_N": 256, "BLOCK_K": 64, "num_warps": 8, "num_stages": 2, **MFMA_16},
-        "small": {"BLOCK_M": 32, "BLOCK_N": 128, "BLOCK_K": 128, "num_warps": 4, "num_stages": 2, **MFMA_16},
-    },
-    "gfx950": {
-        "large": {"BLOCK_M": 128, "BLOCK_N": 256, "BLOCK_K": 64, "num_warps": 8, "num_stages": 3, **MFMA_16},
-        "small": {"BLOCK_M": 32, "BLOCK_N": 128, "BLOCK_K": 128, "num_warps": 4, "num_stages": 2, **MFMA_16},
-    },
+ROUTE_BLOCK = 512  # logits for each routing wave: eight a lane, so 128-bit loads in bf16 and in fp32
+TILE_FIELDS = ("BLOCK_M", "BLOCK_N", "BLOCK_K", "num_warps", "num_stages")
+# Each tile serves up to that many rows for the average expert. In a larger tile they would be mostly padding.
+CONFIGS = {
+    "gfx942": {8: (16, 64, 256, 4, 2), 64: (64, 128, 128, 4, 2), math.inf: (128, 256, 64, 8, 2)},
+    "gfx950": {8: (16, 64, 256, 4, 3), 64: (64, 128, 128, 4, 2), math.inf: (128, 256, 64, 8, 3)},
     "cuda": {
-        "large": {"BLOCK_M": 128, "BLOCK_N": 256, "BLOCK_K": 64, "num_warps": 8, "num_stages": 3},
-        "small": {"BLOCK_M": 32, "BLOCK_N": 128, "BLOCK_K": 128, "num_warps": 4, "num_stages": 3},
+        0.25: (16, 64, 128, 4, 5),
+        8: (32, 128, 128, 4, 3),
+        64: (64, 128, 64, 4, 4),
+        math.inf: (128, 256, 64, 8, 4),
     },
 }
-# With fewer rows than this for the average expert, a large tile is mostly padding.
-LARGE_ROWS_PER_EXPERT = 64
 
 
 def run(
     x: torch.Tensor,
     logits: torch.Tensor,
     w: torch.Tensor,
-    *,
     top_k: int = TOP_K,
+    *,
     config: dict[str, Any] | None = None,
 ) -> torch.Tensor:
     """Route and multiply. `config` overrides values of the target's entry in CONFIGS."""
@@ -48,10 +43,9 @@ def run(
         raise ValueError(f"want x and w both in bf16 or both in fp16, got {x.dtype} and {w.dtype}")
     if tokens * max(k, experts) >= 2**31:
         raise ValueError(f"offsets have 32 bits: pass these {tokens} tokens in smaller batches")
-    counts, members, gates = route(logits, top_k)
     slots = tokens * top_k
-    size = "large" if slots >= LARGE_ROWS_PER_EXPERT * experts else "small"
-    config = CONFIGS[target_name()][size] | (config or {})
+    config = choose_config(slots / experts) | (config or {})
+    counts, members, gates = route(logits, top_k)
     products = torch.empty((tokens, top_k, n), dtype=x.dtype, device=x.device)
     # The counts stay on the GPU, so launch for the worst case: a part-filled tile for each expert in use.
     tiles_m = slots // config["BLOCK_M"] + min(experts, slots)
@@ -62,7 +56,14 @@ def run(
         TOP_K=top_k,
         **config,
     )
-    return products.sum(dim=1)
+    return combine(products)
+
+
+def choose_config(rows_per_expert: float) -> dict[str, Any]:
+    target = target_name()
+    tile = next(tile for most, tile in CONFIGS[target].items() if rows_per_expert <= most)
+    options = {} if target == "cuda" else {"matrix_instr_nonkdim": 16}
+    return dict(zip(TILE_FIELDS, tile, strict=True), **options)
 
 
 def route(logits: torch.Tensor, top_k: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -85,16 +86,30 @@ def route(logits: torch.Tensor, top_k: int) -> tuple[torch.Tensor, torch.Tensor,
         BLOCK_T=block_t,
         BLOCK_E=block_e,
         BLOCK_TOP=triton.next_power_of_2(top_k),
+        num_warps=1,  # so that no maximum has to cross waves
     )
     return counts, members, gates
 
 
+def combine(products: torch.Tensor) -> torch.Tensor:
+    """Add each token's products."""
+    tokens, top_k, n = products.shape
+    if top_k == 1:
+        return products.view(tokens, n)
+    out = products.new_empty((tokens, n))
+    combine_kernel[(tokens, triton.cdiv(n, 1024))](products, out, n, top_k, BLOCK=1024, num_warps=2)
+    return out
+
+
 def target_name() -> str:
     target = triton.runtime.driver.active.get_current_target()
-    return "cuda" if target.backend == "cuda" else "gfx950" if target.arch == "gfx950" else "gfx942"
+    name = "cuda" if target.backend == "cuda" else target.arch
+    if name not in CONFIGS:
+        raise NotImplementedError(f"this recipe has no tiles for {name}, only for {', '.join(CONFIGS)}")
+    return name
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["tokens"])
 def route_kernel(
     logits_ptr: tl.tensor,
     counts_ptr: tl.tensor,
@@ -132,7 +147,7 @@ def route_kernel(
     tl.store(members_ptr + top_experts * tokens + position, slot, mask=real)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["tokens"])
 def grouped_gemm_kernel(
     x_ptr: tl.tensor,
     w_ptr: tl.tensor,
@@ -200,3 +215,14 @@ def find_expert(
     tiles = tl.cdiv(tl.load(counts_ptr + experts, mask=experts < EXPERTS, other=0), BLOCK_M)
     earlier = tl.cumsum(tiles, 0) <= tile_m
     return tl.sum(earlier.to(tl.int32)), (tile_m - tl.sum(tl.where(earlier, tiles, 0))) * BLOCK_M
+
+
+@triton.jit
+def combine_kernel(
+    products_ptr: tl.tensor, out_ptr: tl.tensor, N: tl.constexpr, TOP_K: tl.constexpr, BLOCK: tl.constexpr
+) -> None:
+    token, cols = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    total = tl.zeros((BLOCK,), tl.float32)
+    for choice in tl.static_range(TOP_K):
+        total += tl.load(products_ptr + (token * TOP_K + choice) * N + cols, mask=cols < N).to(tl.float32)
+    tl.store(out_ptr + token * N + cols, total.to(out_ptr.dtype.element_ty), mask=cols < N)

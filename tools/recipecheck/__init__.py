@@ -1,0 +1,1 @@
+"""What tools/check-recipes and the tests ask of the Triton, Gluon and CK recipes."""
