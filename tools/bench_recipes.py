@@ -1,57 +1,48 @@
-"""Verify and time the Triton recipes on a GPU, in bf16, and hold each to its target.
+"""Race the Triton recipes against their rivals on a GPU, in bf16, at the shapes of served models.
 
-Every row is a run of scripts/benchmark_kernel.py. Exit 0: all targets met. 1: a miss or a wrong kernel.
-2: something could not be timed.
+Each result is first checked against the rival's, or else against the task's reference. A speed-up is the
+rival's time over the recipe's. Exit 0: all targets met. 1: a miss or a wrong result. 2: could not measure.
 """
 
 from __future__ import annotations
 
 import argparse
-import json
-import subprocess
+import statistics
 import sys
-import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 REPO = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPO / "scripts"))
 
+import torch
+import triton
+
 from amdkernel import cli
-from amdkernel.harness.results import describe
+from amdkernel.modules import load_module
+from recipebench.clock import Clock, Recording, copies_of
+from recipebench.races import RACES, Race
+from recipebench.rivals import Rival
+from recipebench.shapes import Shape
 
 RECIPES = REPO / "templates" / "recipes" / "triton"
-STREAMING = {"add_rmsnorm"}
-# Each is added to the end of a task, and replaces its baseline.
-DEVICE_COPY = """
-_sources = {}
-def baseline(x, residual, weight):
-    if x.shape not in _sources:
-        _sources[x.shape] = torch.stack([x, residual])
-    return _sources[x.shape].clone()
-"""
-DEFAULT_ATTENTION = "\nbaseline = attend\n"
+LARGEST_ERROR = 0.02  # relative to the result's norm; bf16 rounding gives about 0.004
 
 
 @dataclass(frozen=True)
-class Race:
-    recipe: str
+class Timing:
+    shape: Shape
     rival: str
-    target: float | None = None  # the least speed-up, which the whole 95% interval must clear
-    mode: str = "eager"
-    baseline: str = ""
+    rival_us: float
+    recipe_us: float
+    error: float
 
-
-RACES = [
-    Race("add_rmsnorm", "a device copy of the same bytes", 0.9, baseline=DEVICE_COPY),
-    Race("add_rmsnorm", "`torch.compile`", 1.0, mode="compile"),
-    Race("gemm_bf16", "the GEMM library", 0.9),
-    Race("attention", "PyTorch's flash back end", 0.8),
-    Race("attention", "`torch.compile`, choosing its back end", mode="compile", baseline=DEFAULT_ATTENTION),
-    Race("gemm_fp8_block", "widening to bf16, then the GEMM library"),
-    Race("moe", "an eager loop over the experts"),
-]
+    @property
+    def speedup(self) -> float:
+        return self.rival_us / self.recipe_us
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -59,61 +50,109 @@ def build_parser() -> argparse.ArgumentParser:
     parser.prog = "tools/bench-recipes"
     names = sorted({race.recipe for race in RACES})
     parser.add_argument("--recipe", action="append", choices=names, help="default: all")
+    parser.add_argument("--half", choices=("tune", "report"), default="report", help="default: report")
     return parser
 
 
 def main(arguments: argparse.Namespace) -> int:
-    rows = []
+    if not torch.cuda.is_available():
+        raise cli.CouldNotRunError(
+            "PyTorch sees no GPU. Run this on a machine with one, with its own Python."
+        )
+    machine = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, Triton {triton.__version__}"
+    clock, rows = Clock(), []
     for race in RACES:
         if not arguments.recipe or race.recipe in arguments.recipe:
-            result = benchmark(race)
-            rows.append(
-                {"recipe": race.recipe, "rival": race.rival, "outcome": outcome(race, result), **result}
-            )
-            print(table_row(race, rows[-1]), file=sys.stderr if arguments.json else sys.stdout, flush=True)
-    machine = describe(rows[0]["verification"]["environment"])
-    print(cli.to_json({"rows": rows}) if arguments.json else f"Ran with {machine}.")
+            rows.append(summarise(race, *run_race(race, race.shapes(arguments.half), clock)))
+            print(table_row(rows[-1]), file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    result = {"machine": machine, "half": arguments.half, "rows": rows}
+    print(cli.to_json(result) if arguments.json else f"The {arguments.half} half, on {machine}.")
     outcomes = {row["outcome"] for row in rows}
     if outcomes & {"MISSED", "WRONG"}:
         return cli.EXIT_FAILED
-    return cli.EXIT_COULD_NOT_RUN if "not measured" in outcomes else cli.EXIT_OK
+    return cli.EXIT_COULD_NOT_RUN if "incomplete" in outcomes else cli.EXIT_OK
 
 
-def benchmark(race: Race) -> dict[str, Any]:
-    folder = RECIPES / race.recipe
-    with tempfile.TemporaryDirectory() as scratch:
-        task = Path(scratch, "task.py")
-        task.write_text((folder / "task.py").read_text() + race.baseline)
-        command = [sys.executable, str(REPO / "scripts" / "benchmark_kernel.py"), "--json", "--device=cuda"]
-        command += ["--dtype=bf16", "--seeds=1", f"--baseline={race.mode}", f"--task={task}"]
-        done = subprocess.run([*command, f"--kernel={folder / 'kernel.py'}"], capture_output=True, text=True)
-    result = json.loads(done.stdout or "{}")
-    if "verification" not in result:
-        raise cli.CouldNotRunError(result.get("error") or done.stderr)
-    return result
+def run_race(race: Race, shapes: Sequence[Shape], clock: Clock) -> tuple[list[Timing], list[str]]:
+    """The timings, and a line for each shape at which PyTorch has no rival to offer."""
+    task, kernel = (load_module(RECIPES / race.recipe / name) for name in ("task.py", "kernel.py"))
+    timings, unraced = [], []
+    for shape in shapes:
+        torch.manual_seed(0)
+        inputs = task.make_inputs(shape, torch.bfloat16, "cuda")
+        try:
+            timings.append(time_shape(shape, task, kernel, inputs, race.prepare(task, inputs), clock))
+        except cli.CouldNotRunError as error:
+            unraced.append(f"{shape}: {error}")
+            print(f"{race.recipe} {unraced[-1]}", file=sys.stderr)
+        torch.cuda.empty_cache()  # each graph has a pool of its own
+    return timings, unraced
 
 
-def outcome(race: Race, result: dict[str, Any]) -> str:
-    if not result["timing"]:
-        return "WRONG" if result["verification"]["verdict"] == "wrong" else "not measured"
-    if race.target is None:
-        return "no target"
-    return "met" if result["timing"]["speedup"]["low"] >= race.target else "MISSED"
+def time_shape(
+    shape: Shape,
+    task: ModuleType,
+    kernel: ModuleType,
+    inputs: Sequence[Any],
+    rivals: list[Rival],
+    clock: Clock,
+) -> Timing:
+    running = record_rivals(rivals, clock)
+    own = clock.record(kernel.run, copies_of(inputs))
+    recipe_us, *others = clock.microseconds([own, *(recording for _, recording in running)], repeats=11)
+    best = others.index(min(others))
+    rival, recording = running[best]
+    expected = recording.outputs[-1] if rival.same_result else task.reference(*inputs)
+    error = relative_error(own.outputs[-1], expected)
+    return Timing(shape, rival.name, others[best] * rival.share, recipe_us, error)
 
 
-def table_row(race: Race, row: dict[str, Any]) -> str:
-    cells = [f"`{race.recipe}`", race.rival]
-    if timing := row["timing"]:
-        rates = timing["throughput"]
-        cells += [
-            *(f"{timing[side]['median_ms']:.3f}" for side in ("baseline", "kernel")),
-            f"{rates['gb_s']:,.0f} GB/s" if race.recipe in STREAMING else f"{rates['tflops']:.0f} TFLOPS",
-            "{value:.3f} ({low:.3f} to {high:.3f})".format(**timing["speedup"]),
-        ]
+def record_rivals(rivals: list[Rival], clock: Clock) -> list[tuple[Rival, Recording]]:
+    running, refusals = [], []
+    for rival in rivals:
+        try:
+            running.append((rival, clock.record(rival.function, copies_of(rival.inputs))))
+        except (RuntimeError, ValueError) as error:
+            refusals.append(f"{rival.name} does not run: {error}")
+    if not running:
+        raise cli.CouldNotRunError("; ".join(refusals))
+    return running
+
+
+def relative_error(got: Any, expected: Any) -> float:
+    if isinstance(got, tuple):
+        return max(map(relative_error, got, expected))
+    error = (got.float() - expected.float()).norm() / expected.float().norm()
+    return float(error.nan_to_num(torch.inf))
+
+
+def summarise(race: Race, timings: list[Timing], unraced: list[str]) -> dict[str, Any]:
+    mean = statistics.geometric_mean(timing.speedup for timing in timings) if timings else None
+    worst = min(timings, key=lambda timing: timing.speedup, default=None)
+    if any(timing.error > LARGEST_ERROR for timing in timings):
+        outcome = "WRONG"
+    elif race.target and mean and worst and (mean < race.target[0] or worst.speedup < race.target[1]):
+        outcome = "MISSED"
     else:
-        cells.append(" ".join((row["verification"]["reason"] or row["not_measured"]).split()))
-    cells.append(f"{race.target:.2f}: {row['outcome']}" if race.target else row["outcome"])
-    return f"| {' | '.join(cells)} |"
+        outcome = "incomplete" if unraced else "met" if race.target else "no target"
+    return {
+        "recipe": race.recipe,
+        "rival": race.rival,
+        "target": race.target,
+        "outcome": outcome,
+        "geometric_mean": mean,
+        "worst": worst,
+        "timings": timings,
+        "unraced": unraced,
+    }
+
+
+def table_row(row: dict[str, Any]) -> str:
+    cells = [f"`{row['recipe']}`", row["rival"], f"{len(row['timings'])} shapes"]
+    if worst := row["worst"]:
+        cells += [f"mean {row['geometric_mean']:.3f}", f"worst {worst.speedup:.3f} at {worst.shape}"]
+    target = "{:.2f} and {:.2f}: ".format(*row["target"]) if row["target"] else ""
+    return f"| {' | '.join(cells)} | {target}{row['outcome']} |"
 
 
 if __name__ == "__main__":

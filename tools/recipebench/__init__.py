@@ -1,0 +1,1 @@
+"""The shapes, rivals and clock of tools/bench-recipes."""
