@@ -2,7 +2,8 @@
 """Shortlist CK Tile configurations for a bf16 GEMM, C[M, N] = A[M, K] @ W[N, K]^T. No GPU is needed.
 
 It prunes what cannot work, orders the rest by a rough model, and compiles from the top until enough build
-with no spills. Each of those is written as a kernel file, beside a task for run_round.py. Nothing is timed.
+with no spills. Each of those is written as a kernel file, beside a task for run_round.py. With --via, the
+shortlist is then shared among those machines, which verify and time it. Without it, nothing is timed.
 """
 
 from __future__ import annotations
@@ -27,7 +28,9 @@ sys.path[:0] = [str(_HERE), str(_PACK / "scripts")]
 import tile_space
 from tile_space import Config, Shape
 
-from amdkernel import cli, hardware
+from amdkernel import cli, hardware, remote
+from amdkernel.harness.options import Options
+from amdkernel.harness.results import WRONG, Benchmark, Speedup
 from amdkernel.text import read_text
 from amdkernel.toolchain import ARCHES
 from amdkernel.toolchain.build import Build, Kernel
@@ -36,6 +39,10 @@ from amdkernel.toolchain.hip import compile_hip
 RECIPE = _PACK / "templates" / "recipes" / "ck" / "gemm"
 GPUS = {name: gpu for name, gpu in hardware.PRODUCTS.items() if gpu.target.name in ARCHES}
 ATTEMPTS_PER_KEPT = 3
+EPILOG = """\
+The shortlist is always compiled here. --via needs PyTorch for ROCm and CK's headers on the far side.
+
+Exit 0: there is a shortlist. 1: nothing passed. 2: could not run, or --via timed nothing."""
 MAX_ELEMENTS = 1 << 30  # the recipe's limit for one matrix
 
 
@@ -49,16 +56,19 @@ class Candidate:
     moves_in_loop: int | None = None  # between VGPRs and AGPRs: the stage before a spill
     rejected: str | None = None
     kernel: Path | None = None
+    speedup: Speedup | None = None  # over the GEMM library, on the machine that timed it
+    outcome: str | None = None  # of --via, in words
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = cli.new_parser(__doc__, "Exit 0: there is a shortlist. 1: nothing passed. 2: could not run.")
+    parser = cli.new_parser(__doc__, EPILOG)
     parser.add_argument("--shape", required=True, type=_shape, metavar="M,N,K")
     parser.add_argument("--gpu", required=True, type=str.upper, choices=GPUS)
     parser.add_argument("--top", type=_count, default=6, help="how many to keep (default: 6)")
     parser.add_argument("--jobs", type=_count, default=2, help="compilers at once, 1 GB each (default: 2)")
     parser.add_argument("--out", type=Path, help="a new folder (default: ck_sweep/GPU-MxNxK)")
     parser.add_argument("--plan", action="store_true", help="prune and order only: no compiler, no files")
+    remote.add_arguments(parser, several=True)
     return parser
 
 
@@ -67,21 +77,50 @@ def main(arguments: argparse.Namespace) -> int:
     reasons = {config: tile_space.why_pruned(config, gpu.target) for config in tile_space.all_configs()}
     ordered = tile_space.in_trial_order([config for config, why in reasons.items() if not why], shape, gpu)
     out = arguments.out or Path("ck_sweep") / f"{gpu.name}-{shape.m}x{shape.n}x{shape.k}"
+    vias = remote.from_arguments(arguments)
+    if arguments.plan and vias:
+        raise cli.CouldNotRunError("--plan builds nothing that --via could time; leave one of them out")
     if arguments.plan:
         candidates = [_describe(config, shape, gpu) for config in ordered[: arguments.top]]
     elif out.exists() and any(out.iterdir()):
         raise cli.CouldNotRunError(f"{out} already holds files; name another folder with --out")
     else:
         candidates = list(_compile_until_enough(ordered, arguments, out))
-    kept = [candidate.kernel for candidate in candidates if candidate.kernel]
+    if vias:
+        measure([candidate for candidate in candidates if candidate.kernel], vias, gpu)
+    measured = any(candidate.speedup for candidate in candidates)
+    candidates.sort(key=lambda each: -each.speedup.value if each.speedup else 0)
+    kept = [candidate.kernel for candidate in candidates if candidate.kernel and not candidate.rejected]
     commands = [_round_command(kernel, gpu) for kernel in kept]
     pruned = Counter(filter(None, reasons.values()))
     if arguments.json:
         report = {"gpu": gpu.name, "shape": shape, "configurations": len(reasons), "pruned": dict(pruned)}
-        cli.print_json({**report, "candidates": candidates, "measured": False, "commands": commands})
+        cli.print_json({**report, "candidates": candidates, "measured": measured, "commands": commands})
     else:
         _print_text(len(reasons), pruned, candidates, commands)
+    if vias and kept and not measured:
+        return cli.EXIT_COULD_NOT_RUN
     return cli.EXIT_OK if kept or arguments.plan else cli.EXIT_FAILED
+
+
+def measure(candidates: list[Candidate], vias: list[remote.Via], gpu: hardware.Product) -> None:
+    """Each is timed beside the library on its own machine, so the speed-ups of different machines compare."""
+    kernels = [candidate.kernel for candidate in candidates if candidate.kernel]
+    jobs = [(Options(kernel.with_name("task.py"), kernel, "cuda", gpu.target.name),) for kernel in kernels]
+    try:
+        results: list[Benchmark] = remote.spread(vias, "amdkernel.harness.benchmark:benchmark", jobs)
+    except cli.CouldNotRunError as error:  # the shortlist took minutes, so it is still printed
+        for candidate in candidates:
+            candidate.outcome = f"not timed: {error}"
+        return
+    for candidate, result in zip(candidates, results, strict=True):
+        if result.timing:
+            candidate.speedup = result.timing.speedup
+            candidate.outcome = f"{candidate.speedup} of the library's speed, {result.verification.where()}"
+        elif result.verdict == WRONG:
+            candidate.rejected = candidate.outcome = f"wrong: {result.verification.reason}"
+        else:
+            candidate.outcome = f"not timed: {result.verification.reason or result.not_measured}"
 
 
 def kernel_source(config: Config, shape: Shape) -> str:
@@ -189,11 +228,16 @@ def _print_text(total: int, pruned: Counter[str], candidates: list[Candidate], c
         print(f"{count:7}  {reason}")
     print(f"\n{'tile-waves-mfma-pipeline':30} {'tiles':>6} {'busy':>5} {'LDS':>7} {'VGPRs':>6} {'moves':>6}")
     for each in candidates:
-        verdict = each.rejected or ("kept" if each.kernel else "not compiled")
+        verdict = each.outcome or each.rejected or ("kept" if each.kernel else "not compiled")
         compiled = f"{each.vgprs:6} {each.moves_in_loop:6}" if each.vgprs else f"{'-':>6} {'-':>6}"
         print(
             f"{each.name:30} {each.tiles:6} {each.busy_share:5.0%} {each.lds_bytes:7} {compiled}  {verdict}"
         )
+    if any(each.speedup for each in candidates):
+        print(
+            "\nThe best of several noisy times is flattered. Let a round judge it:", commands[0], sep="\n  "
+        )
+        return
     print("\nNot run and not timed: the order comes from a model, and only an AMD GPU can name the fastest.")
     if commands:
         print("On one, verify and time each:", *commands, sep="\n  ")

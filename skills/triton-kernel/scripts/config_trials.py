@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import inspect
 import multiprocessing
+import os
 import statistics
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
+from sweep_records import Problem, Sweep, Trial
 
 from amdkernel.cli import CouldNotRunError
-from amdkernel.harness.clock import GpuClock
+from amdkernel.harness.clock import GpuClock, GraphClock
 from amdkernel.harness.machine import Machine
 from amdkernel.harness.task import Task
 from amdkernel.harness.tensors import as_outputs
@@ -29,31 +29,10 @@ PASSES, RUNS_PER_PASS = 4, 5
 MOST_DIFFERENCE = 0.02  # of the output's norm; a new order of summation moves bf16 by far less
 
 
-@dataclass(frozen=True)
-class Problem:
-    task: Path
-    kernel: Path
-    arch: str
-    dtype: str | None
-
-
-@dataclass
-class Trial:
-    config: dict[str, Any]
-    dropped: str = ""
-    resources: list[str] = field(default_factory=list)  # a line for each kernel launched
-    ms: float | None = None
-
-
-@dataclass
-class Sweep:
-    where: str
-    trials: list[Trial]
-    baseline_ms: float | None = None
-
-
 def sweep(problem: Problem, configs: list[dict[str, Any]], jobs: int) -> Sweep:
-    on_gpu = torch.cuda.is_available()
+    """Try the kernel's own configuration, and then each of `configs`."""
+    os.environ.pop("TRITON_INTERPRET", None)
+    on_gpu, configs = torch.cuda.is_available(), [{}, *configs]
     multiprocessing.set_forkserver_preload(["torch", "triton"])
     with ThreadPoolExecutor(jobs) as threads:
         trials = list(threads.map(partial(_isolated, _launch if on_gpu else _compile, problem), configs))
@@ -81,6 +60,8 @@ def _attempt(attempt: Callable[[Problem, Trial], None], problem: Problem, trial:
         attempt(problem, trial)
     except CouldNotRunError:
         raise
+    except NotImplementedError as error:  # as from a recipe that does not suit the target
+        raise CouldNotRunError(f"{problem.kernel.name} cannot be swept here: {error}") from None
     except Exception as error:
         cause: BaseException = error
         while cause.__cause__:
@@ -133,14 +114,15 @@ def _time(problem: Problem, trials: list[Trial]) -> float:
     trials = [trial for trial in trials if not trial.dropped]
     functions: list[Callable[..., Any]] = [partial(run, config=trial.config) for trial in trials]
     functions.append(task.baseline)
-    clock = GpuClock()
+    task.baseline(*inputs)  # a graph cannot capture a library's first call
+    clock = GraphClock() if task.timing == "graph" else GpuClock()
     samples: list[list[float]] = [[] for _ in functions]
     for _ in range(PASSES):
         for function, times in zip(functions, samples, strict=True):
             times += [clock.measure(function, inputs)[1].ms for _ in range(RUNS_PER_PASS)]
     *medians, baseline_ms = map(statistics.median, samples)
     for trial, median in zip(trials, medians, strict=True):
-        trial.ms = median
+        trial.ms, trial.speedup = median, medians[0] / median
     return baseline_ms
 
 

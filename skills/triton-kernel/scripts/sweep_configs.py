@@ -3,6 +3,7 @@
 
 With no GPU, each is compiled for --arch and those that spill or do not fit are dropped; nothing is timed.
 On a GPU, each is launched, compared with the kernel's own configuration, and timed with cold caches.
+With several --via, each machine takes a share of the grid, and also tries the kernel's own configuration.
 """
 
 from __future__ import annotations
@@ -12,21 +13,20 @@ import ast
 import itertools
 import os
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 sys.dont_write_bytecode = True
 _HERE = Path(__file__).resolve().parent
 # Installed, the shared scripts are beside this one; in the repository they are at its root.
 sys.path[:0] = [str(_HERE), str(_HERE if (_HERE / "amdkernel").is_dir() else _HERE.parents[2] / "scripts")]
 
-from amdkernel import cli
-from amdkernel.text import read_text
-from amdkernel.toolchain import ARCHES
+from sweep_records import Problem, Sweep
 
-if TYPE_CHECKING:
-    from config_trials import Sweep
+from amdkernel import cli, hardware, remote
+from amdkernel.text import read_text
 
 MOST_CONFIGS = 512
 EPILOG = """\
@@ -42,9 +42,17 @@ def build_parser() -> argparse.ArgumentParser:
     add("--task", type=Path, required=True, metavar="FILE", help="its BENCH_SHAPE is used")
     add("--kernel", type=Path, required=True, metavar="FILE", help="has run(*inputs, config=None)")
     add("--set", type=_axis, action="append", required=True, metavar="NAME=A,B", help="one axis of the grid")
-    add("--arch", choices=ARCHES, default=ARCHES[0], help="the target to compile for with no GPU")
+    targets = hardware.KERNEL_TARGETS
+    add(
+        "--arch",
+        type=hardware.target_name,
+        choices=targets,
+        default=targets[0],
+        help="to compile for with no GPU",
+    )
     add("--dtype", metavar="NAME", help="one of the task's DTYPES (default: the first)")
     add("--jobs", type=int, default=min(os.cpu_count() or 1, 8), metavar="N", help="compiled at a time")
+    remote.add_arguments(parser, several=True)
     return parser
 
 
@@ -54,13 +62,14 @@ def main(arguments: argparse.Namespace) -> int:
         read_text(path)
     if arguments.jobs < 1:
         raise cli.CouldNotRunError(f"--jobs must be 1 or more, not {arguments.jobs}")
-    if not (find_spec("torch") and find_spec("triton")):
-        raise cli.CouldNotRunError(f"{sys.executable} needs PyTorch (a CPU build will do) and Triton")
-    os.environ.pop("TRITON_INTERPRET", None)
-    from config_trials import Problem, sweep
-
     problem = Problem(arguments.task.absolute(), arguments.kernel.absolute(), arguments.arch, arguments.dtype)
-    result = sweep(problem, [{}, *configs], arguments.jobs)
+    if vias := remote.from_arguments(arguments)[: len(configs)]:
+        shares = [(problem, configs[at :: len(vias)], arguments.jobs) for at in range(len(vias))]
+        result = merge(vias, remote.spread(vias, "config_trials:sweep", shares))
+    elif find_spec("torch") and find_spec("triton"):
+        result = remote.call([], "config_trials:sweep", problem, configs, arguments.jobs)
+    else:
+        raise cli.CouldNotRunError(f"{sys.executable} needs PyTorch and Triton. {cli.SET_UP_HINT}")
     print(cli.to_json(result) if arguments.json else render(result))
     return cli.EXIT_FAILED if all(trial.dropped for trial in result.trials) else cli.EXIT_OK
 
@@ -75,18 +84,30 @@ def grid(axes: list[tuple[str, list[Any]]]) -> list[dict[str, Any]]:
     return [dict(zip(values, point, strict=True)) for point in points]
 
 
+def merge(vias: list[remote.Via], shares: list[Sweep]) -> Sweep:
+    """Machines differ, so a time is only ever compared with one from the same machine."""
+    machines, trials = [], []
+    for number, (via, share) in enumerate(zip(vias, shares, strict=True), 1):
+        machines.append(Sweep(f"Machine {number}, {via.command}: {share.where}", [], share.baseline_ms))
+        trials += [replace(trial, machine=number) for trial in share.trials]
+    return Sweep("\n".join(machine.where for machine in machines), trials, machines=machines)
+
+
 def render(result: Sweep) -> str:
     lines = [result.where]
-    for trial in sorted(result.trials, key=lambda trial: (bool(trial.dropped), trial.ms or 0)):
+    for trial in sorted(result.trials, key=lambda trial: (bool(trial.dropped), -(trial.speedup or 0))):
         name = " ".join(f"{key}={value}" for key, value in trial.config.items()) or "(the kernel's own)"
+        name += f" [machine {trial.machine}]" if trial.machine else ""
         if trial.dropped:
             lines.append(f"dropped    {name}: {trial.dropped}")
         elif trial.ms:
-            lines.append(f"{trial.ms:.4f} ms  {name}")
+            lines.append(f"{trial.ms:.4f} ms  {name}  {trial.speedup:.3f}x")
         else:
             lines.append(f"usable     {name}: {'; '.join(trial.resources)}")
-    if result.baseline_ms:
-        lines.append(f"{result.baseline_ms:.4f} ms  (the task's baseline, eager)")
+    for number, machine in enumerate([result, *result.machines]):
+        if machine.baseline_ms:
+            place = f" [machine {number}]" if number else ""
+            lines.append(f"{machine.baseline_ms:.4f} ms  (the task's baseline, eager){place}")
     return "\n".join(lines)
 
 

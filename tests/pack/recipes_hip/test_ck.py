@@ -1,52 +1,66 @@
-"""The CK Tile recipe and its sweep. CK is compiled only, against the headers that tools/dev pins."""
+"""The CK Tile recipes and the sweep, against the headers that tools/dev pins.
 
+CK is slow to build, so each recipe has one target here. tools/check-recipes does both.
+"""
+
+import functools
 import importlib
 import json
 import re
 import shlex
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
-from amdkernel import hardware
+from amdkernel import emulator, hardware
+from amdkernel.harness import results
 from amdkernel.modules import load_module
-from amdkernel.toolchain import binding
 from amdkernel.toolchain.hip import compile_hip
+from recipecheck import ck
+from recipecheck.launches import FOLDER
 
 SCRIPT = Path(__file__).resolve().parents[3] / "skills" / "ck-kernel" / "scripts" / "sweep_tiles.py"
 sweep = load_module(SCRIPT)
 space = importlib.import_module("tile_space")
 LARGE = space.Shape(4096, 4096, 8192)
-NATIVE_MFMA = {"gfx942": "v_mfma_f32_16x16x16_bf16", "gfx950": "v_mfma_f32_16x16x32_bf16"}
+BUILDS = [("ck/gemm", "gfx942"), ("ck/gemm_bias_gelu", "gfx950")]
 SHIPPED = space.Config(128, 128, 64, 2, 2, 16, "v3")
 
 
-@pytest.fixture(scope="module")
-def build(arch, tmp_path_factory):
-    """With the binding, so that every kernel that `run` can launch is made."""
-    stubs = binding.StubHeaders(tmp_path_factory.mktemp("include"))
-    stubs.add(binding.included_headers((sweep.RECIPE / "kernel.hip").read_text()))
-    flags = [*stubs.flags, "-D__HIP_NO_HALF_OPERATORS__=1", "-D__HIP_NO_HALF_CONVERSIONS__=1"]
-    built = compile_hip(sweep.RECIPE / "kernel.hip", arch, flags)
-    assert built.ok, built.log
-    return built
+@functools.cache
+def compiled(name, arch):
+    return compile_hip(FOLDER / name / "kernel.hip", arch)
 
 
-def test_each_ending_of_the_loop_fits_loads_128_bits_and_uses_the_native_mfma(build):
-    kernels = [kernel for kernel in build.kernels if "GemmKernel" in kernel.name]
-    assert len(kernels) == 3
-    for kernel in kernels:
-        assert kernel.scratch_bytes == 0
-        assert kernel.lds_bytes == SHIPPED.lds_bytes <= hardware.TARGETS[build.arch].lds_bytes
-        assert set(kernel.widths("load")) == {128}
-        assert set(kernel.mfma()) == {NATIVE_MFMA[build.arch]}
+@pytest.mark.parametrize(("name", "arch"), BUILDS)
+def test_it_fits_loads_128_bits_and_uses_the_native_mfma(name, arch):
+    assert list(ck.faults(compiled(name, arch))) == []
+    assert sweep.gemm_kernel(compiled(name, arch)).lds_bytes == SHIPPED.lds_bytes
 
 
-def test_a_spill_a_narrow_load_or_an_error_rejects_a_candidate(build):
+@pytest.mark.parametrize(("name", "arch"), BUILDS)
+def test_each_ending_of_the_loop_is_right_to_one_rounding(name, arch):
+    """Rounding the sums before the bias is added, as CK's own epilogue does, would not pass."""
+    run = emulator.load_extension(FOLDER / name / "kernel.hip", arch=arch)
+    task = load_module(FOLDER / name / "task.py")
+    for shape in task.SHAPES:
+        torch.manual_seed(0)
+        a, w, *bias = task.make_inputs(shape, torch.bfloat16, "cpu")
+        expected = task.reference(a.double(), w.double(), *bias)
+        torch.testing.assert_close(run(a, w, *bias).double(), expected, rtol=2**-8, atol=1e-5)
+    with pytest.raises(emulator.KernelFault, match="multiples of 8"):
+        run(a[:, :4], w[:, :4], *bias)
+
+
+def test_a_spill_a_narrow_load_or_an_error_rejects_a_candidate():
+    build = compiled(*BUILDS[0])
     kernel = sweep.gemm_kernel(build)
     narrow = [replace(each, mnemonic=each.mnemonic.replace("x4", "x2")) for each in kernel.instructions]
     assert sweep.why_rejected(build) is None
+    assert "narrow" in next(ck.faults(replace(build, kernels=[replace(kernel, instructions=narrow)])))
     assert "spills 8" in sweep.why_rejected(replace(build, kernels=[replace(kernel, scratch_bytes=8)]))
     assert "narrower" in sweep.why_rejected(replace(build, kernels=[replace(kernel, instructions=narrow)]))
     log = "a.hpp:1:1: error: static assertion failed due to requirement 'M * W == T': Warps should cover all"
@@ -85,11 +99,13 @@ def test_the_plan_starts_with_one_tile_for_each_cu(run_script, tmp_path, gpu, ti
     assert not list(tmp_path.iterdir())
 
 
-def test_a_sweep_writes_a_kernel_its_task_and_a_command_that_parses(run_script, tmp_path, repo):
+def test_a_sweep_writes_a_kernel_its_task_and_a_command_even_if_the_far_side_has_no_gpu(
+    run_script, tmp_path, repo
+):
     arguments = ("--shape", "256,512,512", "--gpu", "MI355X", "--top", 1, "--out", "a b")
-    done = run_script(SCRIPT, *arguments)
-    assert done.returncode == 0, done.stderr
-    assert "Not run and not timed" in done.stdout
+    done = run_script(SCRIPT, *arguments, "--via=env CUDA_VISIBLE_DEVICES=", f"--via-python={sys.executable}")
+    assert done.returncode == 2, done.stderr
+    assert re.search("not timed: .*GPU", done.stdout) and "Not run and not timed" in done.stdout
     _, script, *words = shlex.split(done.stdout.splitlines()[-1])
     assert Path(script) == repo / "scripts" / "run_round.py"
     command = load_module(script).build_parser().parse_args(words)
@@ -100,6 +116,30 @@ def test_a_sweep_writes_a_kernel_its_task_and_a_command_that_parses(run_script, 
 
     again = run_script(SCRIPT, *arguments)
     assert again.returncode == 2 and "already holds files" in again.stderr
+
+
+def test_the_far_sides_results_rank_the_shortlist_and_drop_a_wrong_kernel(monkeypatch, capsys, tmp_path):
+    def benchmark(speedup):
+        verification = results.Verification(0, {"device": "a GPU"}, [], mode="gpu")
+        if not speedup:
+            verification.reject("mismatch", "it differs")
+            return results.Benchmark(verification)
+        return results.Benchmark(
+            verification, results.Timing("", "", None, None, results.Speedup(*[speedup] * 3), None)
+        )
+
+    def spread(vias, _function, jobs):
+        assert (len(vias), [options.kernel.stem for (options,) in jobs]) == (2, list("abc"))
+        return [benchmark(speedup) for speedup in (0.8, None, 1.1)]
+
+    shortlist = [sweep.Candidate(name, 1, 1, 1, kernel=tmp_path / f"{name}.hip") for name in "abc"]
+    monkeypatch.setattr(sweep, "_compile_until_enough", lambda *_: shortlist)
+    monkeypatch.setattr(sweep.remote, "spread", spread)
+    words = ["--shape=8,8,8", "--gpu=MI300X", f"--out={tmp_path}", "--via=one", "--via=two", "--json"]
+    assert sweep.main(sweep.build_parser().parse_args(words)) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [each["name"] for each in report["candidates"]] == list("cab") and report["measured"]
+    assert report["candidates"][2]["rejected"] == "wrong: it differs" and len(report["commands"]) == 2
 
 
 def test_headers_that_are_missing_or_broken(run_script, tmp_path):

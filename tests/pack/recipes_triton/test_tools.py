@@ -1,14 +1,17 @@
 """sweep_configs.py and tools/bench-recipes, as far as they go with no GPU."""
 
 import json
+import sys
 
 import pytest
 import torch
 
 import bench_recipes
 from amdkernel.modules import load_module
-from recipes_triton.recipes import NAMES, RECIPES, REPO
+from recipebench import shapes
+from recipecheck.launches import FOLDER
 
+REPO, RECIPES = FOLDER.parents[1], FOLDER / "triton"
 SWEEP = "skills/triton-kernel/scripts/sweep_configs.py"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 TASK = RECIPES / "add_rmsnorm" / "task.py"
@@ -38,6 +41,34 @@ def test_a_sweep_keeps_what_fits_says_why_it_drops_the_rest_and_times_nothing(ru
         assert reason in trial["dropped"]
 
 
+def test_several_machines_share_the_grid_and_each_tries_the_kernels_own_configuration(run_script):
+    vias = ["--via=env", "--via=env SECOND=1", f"--via-python={sys.executable}"]
+    done = sweep(run_script, "--json", "--set=num_warps=4,8,16", *vias)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    tried = [(trial["machine"], trial["config"].get("num_warps")) for trial in result["trials"]]
+    assert tried == [(1, None), (1, 4), (1, 16), (2, None), (2, 8)]
+    assert "Machine 2, env SECOND=1: Compiled for gfx942" in result["where"]
+
+
+def test_a_slower_machines_winner_is_still_ranked_first():
+    script = load_module(REPO / SWEEP)
+    trial = sys.modules["sweep_records"].Trial
+    shares = [
+        script.Sweep("fast", [trial({}, ms=1, speedup=1), trial({"A": 1}, ms=0.9, speedup=1 / 0.9)], 2),
+        script.Sweep("slow", [trial({}, ms=4, speedup=1), trial({"A": 2}, ms=2, speedup=2)], 8),
+    ]
+    lines = script.render(script.merge([script.remote.Via("a"), script.remote.Via("b")], shares)).splitlines()
+    assert lines[2:4] == ["2.0000 ms  A=2 [machine 2]  2.000x", "0.9000 ms  A=1 [machine 1]  1.111x"]
+    assert lines[-1] == "8.0000 ms  (the task's baseline, eager) [machine 2]"
+
+
+def test_a_sweep_stops_at_a_target_that_the_recipe_does_not_suit(run_script):
+    files = [f"--{name}={RECIPES / 'gemm_bf16' / name}.py" for name in ("task", "kernel")]
+    done = sweep(run_script, "--set=BLOCK_K=32", "--arch=gfx1100", *files)
+    assert done.returncode == 2 and "no tiles for gfx1100" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -61,12 +92,26 @@ def test_a_configuration_with_other_results_does_not_agree():
     assert not agrees(torch.tensor([1.0, torch.nan, -torch.inf]), expected)
 
 
-@pytest.mark.parametrize(("low", "outcome"), [(0.9, "met"), (0.89, "MISSED")])
-def test_a_target_is_met_only_if_the_whole_interval_clears_it(low, outcome):
-    result = {"timing": {"speedup": {"value": 0.95, "low": low, "high": 1.0}}}
-    assert bench_recipes.outcome(bench_recipes.Race("gemm_bf16", "a rival", 0.9), result) == outcome
+@pytest.mark.parametrize(
+    ("speedups", "error", "unraced", "outcome"),
+    [
+        ((1.2, 0.7), 0, [], "met"),
+        ((1.1, 0.7), 0, [], "MISSED"),
+        ((2.0, 0.69), 0, [], "MISSED"),
+        ((2.0, 2.0), 0.1, [], "WRONG"),
+        ((2.0, 2.0), 0, ["a shape"], "incomplete"),
+    ],
+)
+def test_a_target_needs_its_mean_its_worst_shape_right_results_and_every_shape(
+    speedups, error, unraced, outcome
+):
+    timings = [bench_recipes.Timing((1,), "a rival", speedup, 1, error) for speedup in speedups]
+    assert bench_recipes.RACES[0].target == (0.9, 0.7)
+    assert bench_recipes.summarise(bench_recipes.RACES[0], timings, unraced)["outcome"] == outcome
 
 
-def test_every_recipe_is_explained_and_raced():
-    assert {race.recipe for race in bench_recipes.RACES} == set(NAMES)
-    assert all((RECIPES / name / "README.md").is_file() for name in NAMES)
+def test_no_reported_shape_is_tuned_on():
+    assert len(set(shapes.LINEAR)) == len(shapes.LINEAR)
+    for race in bench_recipes.RACES:
+        tuned, reported = (set(race.shapes(half)) for half in ("tune", "report"))
+        assert tuned and reported and not tuned & reported, race.recipe
