@@ -11,6 +11,8 @@ use super::{PackPath, Result, limits, text};
 
 /// Patterns past this many are compiled each time that they are needed.
 const COMPILED_PATTERNS_KEPT: usize = 2000;
+/// The time to build one finder grows faster than its number of clues.
+const CLUES_IN_A_FINDER: usize = 1000;
 /// How much of a pattern's plain text is searched for.
 const CLUE_BYTES: usize = 16;
 
@@ -18,8 +20,8 @@ pub struct Ignores {
     file: PackPath,
     folder: PackPath,
     patterns: Vec<(Box<str>, OnceLock<Box<Gitignore>>)>,
-    /// Finds each pattern's clue. An empty clue is found in every path.
-    clues: AhoCorasick,
+    /// These find the patterns' clues, in order. An empty clue is found in every path.
+    finders: Vec<AhoCorasick>,
     compiled: AtomicUsize,
 }
 
@@ -28,14 +30,16 @@ impl Ignores {
         limits::IGNORE_BYTES.check(&file, fs_err::metadata(on_disk)?.len())?;
         let bytes = fs_err::read(on_disk)?;
         let decoded = text::decode(&bytes);
-        let lines = || decoded.text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
-        limits::check_count(lines().count() as u64)
-            .map_err(|_| limits::PACK_FILES.error(&format!("the length of {file}")))?;
-        let clues = AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(lines().map(clue));
+        let lines = decoded.text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+        let lines: Vec<_> = lines.collect();
+        limits::IGNORE_PATTERNS.check(&file, lines.len() as u64)?;
+        let mut builder = AhoCorasick::builder();
+        builder.kind(Some(AhoCorasickKind::NoncontiguousNFA)).prefilter(false);
+        let finders = lines.chunks(CLUES_IN_A_FINDER).map(|lines| builder.build(lines.iter().map(|line| clue(line))));
         Ok(Self {
             folder: file.parent(),
-            patterns: lines().map(|line| (line.into(), OnceLock::new())).collect(),
-            clues: clues.map_err(std::io::Error::other)?,
+            finders: finders.collect::<std::result::Result<_, _>>().map_err(std::io::Error::other)?,
+            patterns: lines.iter().map(|&line| (line.into(), OnceLock::new())).collect(),
             compiled: AtomicUsize::new(0),
             file,
         })
@@ -44,8 +48,10 @@ impl Ignores {
     /// Whether the last pattern that matches hides the path, or `None` when no pattern matches.
     pub fn hides(&self, path: &str, is_folder: bool) -> Result<Option<bool>> {
         let inside = path[self.folder.len()..].trim_start_matches('/');
-        let mut candidates: Vec<_> =
-            self.clues.find_overlapping_iter(inside).map(|hit| hit.pattern().as_usize()).collect();
+        let hits = self.finders.iter().enumerate().flat_map(|(number, finder)| {
+            finder.find_overlapping_iter(inside).map(move |hit| number * CLUES_IN_A_FINDER + hit.pattern().as_usize())
+        });
+        let mut candidates: Vec<_> = hits.collect();
         candidates.sort_unstable();
         candidates.dedup();
         limits::IGNORE_CANDIDATES.check(&self.file, candidates.len() as u64)?;

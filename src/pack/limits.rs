@@ -20,6 +20,7 @@ pub const MANIFEST_BYTES: Limit = Limit { most: 1 << 20, name: "1 MiB for pack.t
 pub const MANIFEST_PATTERNS: Limit = Limit { most: 2000, name: "2,000 patterns in a list" };
 pub const IGNORE_BYTES: Limit = Limit { most: 4 << 20, name: "4 MiB for a .gitignore" };
 pub const IGNORE_CANDIDATES: Limit = Limit { most: 1000, name: "1,000 patterns that could match one path" };
+pub const IGNORE_PATTERNS: Limit = Limit { most: 200_000, name: "200,000 patterns" };
 pub const PACK_FILES: Limit = Limit { most: 200_000, name: "200,000 for a pack" };
 pub const PACK_BYTES: Limit = Limit { most: 2 << 30, name: "2 GiB" };
 pub const PACK_DEPTH: Limit = Limit { most: 31, name: "32 for the depth of folders" };
@@ -49,22 +50,13 @@ impl Limit {
     }
 }
 
-/// The running totals of a source that unpacks its entries. It counts each entry before it reads it.
+/// Counts the entries that are listed for one pack.
 #[derive(Default)]
 pub struct Budget {
     files: AtomicU64,
-    bytes: AtomicU64,
 }
 
 impl Budget {
-    pub fn admit(&self, path: &str, size: u64) -> Result<()> {
-        check_depth(path)?;
-        check_size(path, size)?;
-        self.count()?;
-        PACK_BYTES.charge("the pack's size", &self.bytes, size)
-    }
-
-    /// Counts an entry that is listed and not read.
     pub fn count(&self) -> Result<()> {
         PACK_FILES.charge("the number of files", &self.files, 1)
     }
@@ -77,10 +69,6 @@ pub fn check_size(path: &str, size: u64) -> Result<()> {
 
 pub fn check_count(files: u64) -> Result<()> {
     PACK_FILES.check("the number of files", files)
-}
-
-pub fn check_depth(path: &str) -> Result<()> {
-    if is_too_deep(path) { Err(PACK_DEPTH.error(path)) } else { Ok(()) }
 }
 
 pub fn is_too_deep(path: &str) -> bool {
