@@ -78,7 +78,7 @@ pub fn move_preamble(text: &str, fences: &Fences) -> Edit {
 }
 
 /// Repairs a field that does not parse, or that must be a string and is not, when its meaning is plain.
-pub fn mend_field(text: &str, field: &Field) -> Option<Edit> {
+pub fn fix_field(text: &str, field: &Field) -> Option<Edit> {
     let raw = &text[field.value_span.clone()];
     let wants_string = VITAL_KEYS.iter().chain(OTHER_STRING_KEYS).any(|key| *key == field.key);
     let is_inline = !text[field.key_span.end..field.value_span.start].contains(['\n', '\r']);
@@ -165,7 +165,7 @@ fn next_repairs(text: &str, head: &Head, folder_name: &str) -> Result<Vec<(Edit,
     }
     let mut edits = Vec::new();
     for field in block.fields.iter().filter(|field| field.value.is_err() || VITAL_KEYS.contains(&field.key.as_str())) {
-        if let Some(edit) = mend_field(text, field) {
+        if let Some(edit) = fix_field(text, field) {
             let note = format!("`{}` is not valid as written; the installed copy has it quoted or spaced", field.key);
             edits.push((edit, note));
         } else if let Err(error) = &field.value {

@@ -17,33 +17,33 @@ pub struct LinkRoots<'a> {
     pub home: Option<&'a Path>,
 }
 
-pub fn link(layout: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets: &[&Target], places: &LinkRoots) {
-    if cfg!(windows) && link_text(places.source).starts_with(r"\\") {
+pub fn link(rendered: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets: &[&Target], roots: &LinkRoots) {
+    if cfg!(windows) && link_text(roots.source).starts_with(r"\\") {
         let note = "Windows cannot link to a network folder, so every file is copied; --watch keeps copies fresh";
-        return layout.notes.push(note.to_owned());
+        return rendered.notes.push(note.to_owned());
     }
     let refuser =
-        |kind: fn(&Links) -> Follows| targets.iter().copied().find(|target| !places.allows(kind(&target.links)));
+        |kind: fn(&Links) -> Follows| targets.iter().copied().find(|target| !roots.allows(kind(&target.links)));
     let link_to = |source: &PackPath, at: &PackPath| {
-        let source = source.on_disk(places.source);
+        let source = source.on_disk(roots.source);
         let target =
-            if cfg!(windows) { link_text(&source) } else { relative(&source, &at.parent().on_disk(places.skills)) };
+            if cfg!(windows) { link_text(&source) } else { relative(&source, &at.parent().on_disk(roots.skills)) };
         Item::Link { target }
     };
     if refuser(|links| links.folder).is_none() {
         for one in chosen {
-            let home = PackPath::root().child(&one.name);
-            if is_self_contained(layout, pack, one, &home)
-                && !places.skills.starts_with(one.skill.folder.on_disk(places.source))
+            let folder = PackPath::root().child(&one.name);
+            if is_self_contained(rendered, pack, one, &folder)
+                && !roots.skills.starts_with(one.skill.folder.on_disk(roots.source))
             {
-                let inside: Vec<_> = below(&layout.items, &home).map(|(path, _)| path.clone()).collect();
-                inside.iter().for_each(|path| _ = layout.items.remove(path));
-                layout.items.insert(home.clone(), link_to(&one.skill.folder, &home));
+                let inside: Vec<_> = below(&rendered.items, &folder).map(|(path, _)| path.clone()).collect();
+                inside.iter().for_each(|path| _ = rendered.items.remove(path));
+                rendered.items.insert(folder.clone(), link_to(&one.skill.folder, &folder));
             }
         }
     }
     let mut copied: BTreeMap<String, Vec<&PackPath>> = BTreeMap::new();
-    for (path, item) in &mut layout.items {
+    for (path, item) in &mut rendered.items {
         let Item::File { source, .. } = item else { continue };
         let is_entry = path.below(path.top()) == Some(SKILL_FILE);
         let refuser = if is_entry { refuser(|links| links.skill_file) } else { refuser(|links| links.other_files) };
@@ -65,12 +65,12 @@ pub fn link(layout: &mut RenderedFiles, pack: &Pack, chosen: &[Chosen], targets:
     }
     for (reason, paths) in copied {
         let more = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
-        layout
+        rendered
             .notes
             .push(format!("copied, not linked: {}{more}, because {reason}; --watch keeps copies fresh", paths[0]));
     }
-    if !places.allows(Follows::Project) {
-        layout.notes.extend(targets.iter().filter_map(|target| target.links.note.clone()));
+    if !roots.allows(Follows::Project) {
+        rendered.notes.extend(targets.iter().filter_map(|target| target.links.note.clone()));
     }
 }
 
@@ -93,9 +93,9 @@ impl LinkRoots<'_> {
 }
 
 /// Whether the installed folder would be exactly the source folder.
-fn is_self_contained(layout: &RenderedFiles, pack: &Pack, one: &Chosen, home: &PackPath) -> bool {
-    let is_in_place = |(path, item): (&PackPath, &Item)| matches!(item, Item::File { source: Some(source), .. } if source.below(&one.skill.folder) == path.below(home));
+fn is_self_contained(rendered: &RenderedFiles, pack: &Pack, one: &Chosen, folder: &PackPath) -> bool {
+    let is_in_place = |(path, item): (&PackPath, &Item)| matches!(item, Item::File { source: Some(source), .. } if source.below(&one.skill.folder) == path.below(folder));
     let holds_others = one.skill.folder.is_root() && pack.skills.len() > 1;
-    let is_listed = layout.listed.contains_key(&one.name);
-    is_listed && !one.reach.looks_outside && !holds_others && below(&layout.items, home).all(is_in_place)
+    let is_listed = rendered.listed.contains_key(&one.name);
+    is_listed && !one.reach.looks_outside && !holds_others && below(&rendered.items, folder).all(is_in_place)
 }

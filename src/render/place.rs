@@ -73,11 +73,11 @@ impl<'a> PathMap<'a> {
         let Some((index, inside)) = self.pack.skill_containing(source) else {
             return self.renamed(self.base(self.home.unwrap_or(skill)).child(source), source);
         };
-        let owner = &self.pack.skills[index];
-        match inside == owner.entry.file_name() {
-            true if self.is_top(owner) => self.folder(owner).child(SKILL_FILE),
-            true => self.folder(owner).child(self.hidden_name(source)),
-            false => self.renamed(self.folder(owner).child(inside), source),
+        let holder = &self.pack.skills[index];
+        match inside == holder.entry.file_name() {
+            true if self.is_top(holder) => self.folder(holder).child(SKILL_FILE),
+            true => self.folder(holder).child(self.hidden_name(source)),
+            false => self.renamed(self.folder(holder).child(inside), source),
         }
     }
 

@@ -112,7 +112,7 @@ fn check(subject: &Subject, head: &Head, found: &mut Vec<Finding>) {
 
 /// Adds the repaired form to a finding, as its help and its fix.
 pub(super) fn with_fix(finding: Finding, text: &str, field: &Field) -> Finding {
-    match repair::mend_field(text, field) {
+    match repair::fix_field(text, field) {
         // What the author meant by quotes that do not pair up is a guess.
         Some(edit) if edit.span != field.lines && text[edit.span.clone()].starts_with(['"', '\'']) => {
             finding.help(written(field, &edit))

@@ -133,7 +133,7 @@ fn repairs(text: &str, block: &Frontmatter) -> Result<Vec<Edit>, Unreadable> {
     for field in block.fields.iter().filter(|field| !is_in_it(field)) {
         let Err(error) = &field.value else { continue };
         let reason = || format!("`{}` is not valid YAML: {}", field.key, error.message);
-        edits.push(repair::mend_field(text, field).ok_or_else(|| fault(text, error.offset, &reason()))?);
+        edits.push(repair::fix_field(text, field).ok_or_else(|| fault(text, error.offset, &reason()))?);
     }
     if edits.is_empty() && block.fences.open.start > 0 {
         edits.push(repair::move_preamble(text, &block.fences));
