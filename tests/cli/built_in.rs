@@ -1,10 +1,19 @@
 //! The AMD pack inside the binary.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::sandbox::{REPOSITORY, Ran, Sandbox};
 
 const SKILLS: &str = "my project/.claude/skills";
+/// What each `SKILL.md` of version 0.1.0 names in `$SKILL_DIR/scripts/`, or in its neighbour `rocm-setup`.
+const RELEASED_SCRIPTS: &[(&str, &str)] = &[
+    ("amd-kernel", "inspect_kernel.py report_run.py run_round.py verify_correctness.py"),
+    ("ck-kernel", "inspect_kernel.py report_run.py run_round.py sweep_tiles.py verify_correctness.py"),
+    ("cuda-to-hip", "inspect_kernel.py port_cuda.py scan_cuda.py"),
+    ("hip-kernel", "inspect_kernel.py report_run.py run_round.py verify_correctness.py"),
+    ("rocm-setup", "benchmark-gpu.py check-rocm.sh container-command.py detect-gpu.py rocm-env.py smoke-test.py"),
+    ("triton-kernel", "inspect_kernel.py report_run.py run_round.py sweep_configs.py verify_correctness.py"),
+];
 
 #[test]
 fn it_equals_the_pack_on_disk() {
@@ -21,7 +30,36 @@ fn it_has_no_finding_under_any_profile() {
         let ran = s.run_in(REPOSITORY, &format!("lint --strict --format json --profile {profile}")).exits(0);
         assert!(ran.findings().is_empty() && ran.json()["skills"] == 10, "{}", ran.stdout);
     }
+}
+
+#[test]
+fn an_install_holds_each_shared_file_once() {
+    let s = Sandbox::new();
+    s.ok("install claude 'my project'");
+    let files = s.files(SKILLS).into_iter().filter(|path| path.contains('/'));
+    let contents: Vec<_> = files.map(|path| std::fs::read(s.path(SKILLS).join(path)).unwrap()).collect();
+    let installed: usize = contents.iter().map(Vec::len).sum();
+    let distinct: usize = contents.iter().collect::<HashSet<_>>().into_iter().map(Vec::len).sum();
+    assert!(installed * 4 <= distinct * 5, "{installed} bytes are installed, and {distinct} are distinct");
+}
+
+#[test]
+fn every_released_script_starts_in_a_whole_install_and_in_an_upload() {
+    let s = Sandbox::new();
+    s.ok("install claude 'my project'");
     s.ok("build --format zip --out zips");
+    for (skill, scripts) in RELEASED_SCRIPTS {
+        let archive = std::fs::File::open(s.path(&format!("zips/{skill}.zip"))).unwrap();
+        zip::ZipArchive::new(archive).unwrap().extract(s.path(&format!("{skill} alone"))).unwrap();
+        s.ok(&format!("lint '{skill} alone' --strict --profile upload"));
+        for folder in [SKILLS.to_owned(), format!("{skill} alone")] {
+            for script in scripts.split(' ') {
+                let mut command = s.program(if script.ends_with(".sh") { "bash" } else { "python3" });
+                let path = s.path(&format!("{folder}/{skill}/scripts/{script}"));
+                Ran::of(command.arg(path).arg("--help")).exits(0).says("--json");
+            }
+        }
+    }
 }
 
 #[test]
