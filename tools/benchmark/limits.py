@@ -148,7 +148,7 @@ def run(label: str, command: Contender, folder: Path, is_refused: bool) -> bool:
     limit = re.search(r"limit of ([^;\n]+)", command.output) if command.code == 2 else None
     is_right = bool(limit) if is_refused else command.code == 0
     result = f"refused: {limit[1]}" if limit else "done" if command.code == 0 else f"exit {command.code}"
-    figures = [command.seconds[0] * 1e3, command.cpu_seconds[0] * 1e3, command.peak_kib * 1024 / 1e6]
+    figures = [command.seconds[0] * 1e3, command.cpu_seconds[0] * 1e3, command.peak_megabytes]
     cells = [
         label,
         command.name,

@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# A command that is slower than this is timed only three times.
-SLOW_SECONDS = 2.0
+# A command that is slower than this is run only three times, with no untimed run before them.
+SLOW_SECONDS = 1.0
 
 
 @dataclass
@@ -25,6 +25,8 @@ class Contender:
     codes: tuple[int, ...] = (0,)
     prepare: Callable[[], None] | None = None
     """Runs, untimed, before each run."""
+    needs: str | None = None
+    """The program that must be installed, when that is not the command's first word."""
     memory_cap: int | None = None
     """In bytes. A run that needs more fails."""
     code: int = 0
@@ -37,13 +39,17 @@ class Contender:
     def median(self) -> float:
         return statistics.median(self.seconds)
 
+    @property
+    def peak_megabytes(self) -> float:
+        return self.peak_kib * 1024 / 1e6
+
 
 def race(contenders: Sequence[Contender], runs: int, scratch: Path) -> None:
     """One untimed round, then `runs` timed ones. Deleting slows what follows, so it waits for the end."""
     outputs = Path(tempfile.mkdtemp(dir=scratch))
     for round_number in range(runs + 1):
         for contender in contenders:
-            if len(contender.seconds) >= 3 and contender.median > SLOW_SECONDS:
+            if len(contender.seconds) >= min(3, runs) and contender.median > SLOW_SECONDS:
                 continue
             folder = contender.folder or Path(tempfile.mkdtemp(dir=outputs))
             if contender.prepare:
@@ -71,7 +77,7 @@ def run_once(contender: Contender, folder: Path, is_timed: bool = True) -> None:
         contender.code = process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))
         contender.output = log.read().decode(errors="replace")
-    if is_timed:
+    if is_timed or seconds > SLOW_SECONDS:
         contender.seconds.append(seconds)
         contender.cpu_seconds.append(usage.ru_utime + usage.ru_stime)
         contender.peak_kib = max(contender.peak_kib, usage.ru_maxrss)
