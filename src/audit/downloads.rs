@@ -2,14 +2,19 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::Rule;
 use super::inspect::Hit;
 use crate::lint::rules::downloads::{DOWNLOADERS, Downloads};
 
-static FINDER: LazyLock<AhoCorasick> =
-    LazyLock::new(|| AhoCorasick::new(DOWNLOADERS).expect("a few short patterns always fit"));
+static FINDER: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    // Leftmost matching lets the library use its vector search.
+    AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(DOWNLOADERS)
+        .expect("a few short patterns always fit")
+});
 
 pub fn piped_to_a_shell(text: &str) -> impl Iterator<Item = Hit> {
     let mut downloads = Downloads::default();

@@ -1,5 +1,6 @@
 //! One skills folder: where it is, and where its staging and backups go.
 
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -20,16 +21,15 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn in_project(project: &Path, skills: &crate::pack::PackPath) -> Result<Self> {
-        let (root, shown) = (physical(project)?, skills.on_disk(project));
+    /// `root` is the physical form of `project`.
+    pub fn in_project(project: &Path, root: &Path, skills: &crate::pack::PackPath) -> Result<Self> {
+        let shown = skills.on_disk(project);
         let shown = shown.strip_prefix(".").unwrap_or(&shown).to_owned();
-        Ok(Self {
-            real: physical(&shown)?,
-            shown,
-            state: State::in_folder(&root),
-            project: Some(root),
-            holds_parts: false,
-        })
+        // Every target's folder is looked for, and in most projects few exist.
+        let is_absent =
+            root.join(skills.top()).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let real = if is_absent { skills.on_disk(root) } else { physical(&shown)? };
+        Ok(Self { real, shown, state: State::in_folder(root), project: Some(root.to_owned()), holds_parts: false })
     }
 
     /// An agent's folder for the user. Agents do not look beside it, so its state goes there.

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
+
 use super::receipt::{Entry, Files};
 use super::scan::{Node, Scan};
 use crate::pack::PackPath;
@@ -58,17 +60,17 @@ pub struct States<'a> {
 
 pub fn plan(states: &States, policy: Policy) -> Plan {
     let States { wanted, recorded, preexisting, no_longer_brought, disk } = states;
-    let mut plan = Plan::new();
-    for path in wanted.keys().chain(recorded.keys().copied().filter(|path| !wanted.contains_key(*path))) {
+    let dropped = recorded.par_iter().map(|(path, _)| *path).filter(|path| !wanted.contains_key(*path));
+    let actions = wanted.par_iter().map(|(path, _)| path).chain(dropped).filter_map(|path| {
         let found = disk.get(path).filter(|node| node.is_content());
-        let action = match decide(found, recorded.get(path).copied(), wanted.get(path), policy) {
-            Some(Action::Conflict(Conflict::EditedAndDropped)) if no_longer_brought.contains(path) => Action::Keep,
-            Some(action) if preexisting.contains(path) => protect_preexisting(action, policy),
-            Some(action) => action,
-            None => continue,
+        let action = match decide(found, recorded.get(path).copied(), wanted.get(path), policy)? {
+            Action::Conflict(Conflict::EditedAndDropped) if no_longer_brought.contains(path) => Action::Keep,
+            action if preexisting.contains(path) => protect_preexisting(action, policy),
+            action => action,
         };
-        plan.insert(path.clone(), action);
-    }
+        Some((path.clone(), action))
+    });
+    let mut plan = Plan::from_iter(actions.collect::<Vec<_>>());
     // A new file needs folders above it, and nothing where it goes.
     let created: Vec<_> =
         plan.iter().filter(|(_, action)| **action == Action::Create).map(|(path, _)| path.clone()).collect();

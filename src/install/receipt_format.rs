@@ -214,7 +214,9 @@ impl<'a> RawRecord<'a> {
 
 /// Whether a receipt can hold this path.
 pub fn is_installable(path: &PackPath) -> bool {
-    path.windows_fault().is_none() && !path.split('/').any(tree::is_skipped) && path.as_str() != RECEIPT_FILE
+    path.windows_fault().is_none()
+        && !crate::pack::path::names(path).any(tree::is_skipped)
+        && path.as_str() != RECEIPT_FILE
 }
 
 impl TryFrom<RawEntry> for Entry {

@@ -44,8 +44,16 @@ pub fn scan(folder: &Path, paths: &BTreeSet<&PackPath>, staying: &Items) -> Resu
         return Ok(Scan::new());
     }
     let mut tops: BTreeMap<&str, Vec<&PackPath>> = BTreeMap::new();
-    paths.iter().for_each(|path| tops.entry(path.top()).or_default().push(path));
+    for run in Vec::from_iter(paths.iter().copied()).chunk_by(|a, b| a.top() == b.top()) {
+        tops.entry(run[0].top()).or_default().extend(run);
+    }
+    #[cfg(target_os = "linux")]
+    let opened = std::fs::File::open(folder).ok();
     let walked = tops.into_par_iter().map(|(top, inside)| {
+        #[cfg(target_os = "linux")]
+        if let Some(found) = opened.as_ref().and_then(|opened| by_opening(opened, &inside, staying)) {
+            return Ok(found);
+        }
         if inside.iter().all(|path| staying.contains_key(*path))
             && let Some(found) = without_listing(folder, &inside, paths)?
         {
@@ -67,6 +75,31 @@ pub fn scan(folder: &Path, paths: &BTreeSet<&PackPath>, staying: &Items) -> Resu
         }
     }
     Ok(scan)
+}
+
+/// The same as `without_listing` for plain files, in fewer calls: Linux can open a path and refuse any link in it.
+#[cfg(target_os = "linux")]
+fn by_opening(root: &std::fs::File, inside: &[&PackPath], staying: &Items) -> Option<Vec<(PackPath, Node)>> {
+    use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+
+    // Opening a pipe must not wait for a writer.
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+    let wanted = inside.iter().map(|path| staying.get(*path)?.file()).collect::<Option<Vec<_>>>()?;
+    let (mut found, mut previous) = (Vec::new(), &PackPath::root());
+    for (&path, wanted) in inside.iter().zip(wanted) {
+        let file =
+            std::fs::File::from(openat2(root, path.as_str(), flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?);
+        let Found::File { size: size @ ..=MAX_HASHED, executable } = Found::of(&file.metadata().ok()?) else {
+            return None;
+        };
+        let bytes = crate::pack::tree::read_open(file, size).ok()?;
+        let folders = path.ancestors().filter(|folder| !previous.is_within(folder)).filter_map(PackPath::new);
+        found.extend(folders.map(|folder| (folder, Node::Folder)));
+        let entry = Entry::File { hash: wanted.hash_of_copy(&bytes), executable };
+        found.push((path.clone(), Node::Known { entry, has_broken_line_ends: is_crlf_script(path, &bytes) }));
+        previous = path;
+    }
+    Some(found)
 }
 
 /// `None` unless each path is a file or a link, below real folders.

@@ -50,9 +50,12 @@ pub(super) fn locate(subject: &Subject, mut findings: Vec<Finding>) -> Vec<Diagn
     let (mut at, mut line, mut column) = (0, 1, 1);
     let mut counts = BTreeMap::new();
     let located = findings.into_iter().map(|finding| {
-        for c in text[at..finding.offset()].chars() {
-            (line, column) = if c == '\n' { (line + 1, 1) } else { (line, column + 1) };
-        }
+        let passed = &text[at..finding.offset()];
+        line += memchr::memchr_iter(b'\n', passed.as_bytes()).count();
+        column = match passed.rsplit_once('\n') {
+            Some((_, last)) => 1 + last.chars().count(),
+            None => column + passed.chars().count(),
+        };
         at = finding.offset();
         let count = *counts.entry((finding.rule.name, level(&finding))).and_modify(|count| *count += 1).or_insert(1);
         Diagnostic {

@@ -55,8 +55,9 @@ pub fn check(pack: &Pack, profile: &Profile, paths: &[PackPath]) -> Result<Repor
     let chosen = pack.skills.par_iter().filter(|skill| {
         (paths.iter().any(|path| selects(path, skill)) || around.contains(&&skill.folder)) && !is_excluded(&skill.entry)
     });
-    let skills = chosen.map(|skill| Ok((skill, pack.reach(skill)?))).collect::<Result<_>>()?;
-    let parts = &Parts::find(pack);
+    let reaches = || chosen.map(|skill| Ok((skill, pack.reach(skill)?))).collect::<Result<Vec<_>>>();
+    let (parts, skills) = rayon::join(|| Parts::find(pack), reaches);
+    let (parts, skills) = (&parts, skills?);
     let mut plugin_files = plugin_files(parts);
     plugin_files.retain(|(file, _)| paths.iter().any(|path| file.is_within(path)) && !is_excluded(file));
     let context =
@@ -68,7 +69,8 @@ pub fn check(pack: &Pack, profile: &Profile, paths: &[PackPath]) -> Result<Repor
     }
     let plugin_files = work.len();
     let surveys = context.skills.par_iter().map(|(skill, reach)| run::on_skill(pack, skill, reach));
-    for ((skill, _), (files, findings)) in context.skills.iter().zip(surveys.collect::<Result<Vec<_>>>()?) {
+    let (of_pack, surveys) = rayon::join(|| run::on_pack(&context), || surveys.collect::<Result<Vec<_>>>());
+    for ((skill, _), (files, findings)) in context.skills.iter().zip(surveys?) {
         for path in files {
             work.entry(path.clone()).or_default().skills.push(skill);
         }
@@ -76,7 +78,7 @@ pub fn check(pack: &Pack, profile: &Profile, paths: &[PackPath]) -> Result<Repor
             work.entry(path).or_default().findings.push(finding);
         }
     }
-    for (path, finding) in run::on_pack(&context)? {
+    for (path, finding) in of_pack? {
         work.entry(path).or_default().findings.push(finding);
     }
     let per_file = work.into_par_iter().filter(|(path, _)| !is_excluded(path));

@@ -1,5 +1,6 @@
 //! Gives each check in the catalogue what its kind looks at.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use super::Diagnostic;
@@ -37,14 +38,16 @@ pub fn on_skill<'a>(pack: &'a Pack, skill: &'a Skill, reach: &'a Reach) -> Resul
 /// `found` starts with what the wider checks found in this file.
 pub fn on_file(subject: &Subject, found: &mut Vec<Finding>) -> Result<()> {
     let is_shipped = !subject.skills.is_empty() || subject.role.is_some();
-    let head = subject.as_skill().map(|skill| (skill, Head::parse(&subject.text)));
+    let parsed = OnceCell::new();
+    let parse = || parsed.get_or_init(|| Head::parse(&subject.text));
+    let head = subject.as_skill().map(|skill| (skill, skill.head().unwrap_or_else(parse)));
     let fields = head.as_ref().and_then(|(skill, head)| Some((*skill, head.block()?)));
     let fields = fields.filter(|(_, block)| block.error.is_none() || !block.fields.is_empty());
     on_mentions(subject, found)?;
     for check in CHECKS.iter() {
         match (check, &head, fields, subject.role) {
             (Check::File(check), ..) if is_shipped => check(subject, found),
-            (Check::Page(check), ..) if is_shipped && subject.page.is_some() => check(subject, found),
+            (Check::Page(check), ..) if is_shipped && subject.markdown.is_some() => check(subject, found),
             (Check::SkillFile(check), Some((_, head)), ..) => check(subject, head, found),
             (Check::Fields(check), _, Some((skill, block)), _) => check(subject, skill, block, found),
             (Check::PluginFile(check), .., Some(role)) => check(subject, role, found),
@@ -56,7 +59,7 @@ pub fn on_file(subject: &Subject, found: &mut Vec<Finding>) -> Result<()> {
 }
 
 fn on_mentions(subject: &Subject, found: &mut Vec<Finding>) -> Result<()> {
-    let Some(page) = subject.page else { return Ok(()) };
+    let Some(page) = subject.skills.first().and_then(|_| subject.page()) else { return Ok(()) };
     let checks = CHECKS.iter().filter_map(|check| if let Check::Mention(check) = check { Some(check) } else { None });
     let checks: Vec<_> = checks.collect();
     for skill in subject.skills {

@@ -7,7 +7,7 @@ use crate::pack::markdown::Page;
 use crate::pack::parts::{Part, Parts, Plugin};
 use crate::pack::reach::Reach;
 use crate::pack::text::{self, Encoding};
-use crate::pack::{Pack, PackPath, Result, Skill};
+use crate::pack::{File, Pack, PackPath, Result, Skill};
 
 /// A pack with what each of its skills reaches.
 pub struct Context<'a> {
@@ -32,7 +32,8 @@ pub struct Subject<'a> {
     /// Empty for a binary file.
     pub text: Cow<'a, str>,
     pub encoding: Encoding,
-    pub page: Option<&'a Page>,
+    /// The file, when it is Markdown.
+    pub markdown: Option<&'a File>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,8 +56,14 @@ impl<'a> Subject<'a> {
         let file = context.pack.tree.get(path).filter(|_| path.is_markdown());
         let is_binary = file.is_none() && bytes[..bytes.len().min(8000)].contains(&0);
         let decoded = text::decode(if is_binary { &[] } else { bytes });
-        let page = file.map(|file| file.page()).transpose()?;
-        Ok(Self { context, path, skills, role, text: decoded.text, encoding: decoded.encoding, page })
+        // A skill's page is always needed, so an error in reading it is reported here.
+        file.filter(|_| !skills.is_empty()).map(File::page).transpose()?;
+        Ok(Self { context, path, skills, role, text: decoded.text, encoding: decoded.encoding, markdown: file })
+    }
+
+    /// Parses the Markdown on first use. Most subagents, commands and rules never need that.
+    pub fn page(&self) -> Option<&'a Page> {
+        self.markdown?.page().ok()
     }
 
     /// The skill that this file is the `SKILL.md` of.
@@ -65,7 +72,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn is_in_code(&self, offset: usize) -> bool {
-        self.page.is_some_and(|page| page.is_in_code(offset))
+        self.page().is_some_and(|page| page.is_in_code(offset))
     }
 
     /// A page that is copied into the user's project or shown as a sample, where its paths mean something else.

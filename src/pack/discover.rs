@@ -6,6 +6,7 @@ use gray_matter::{Matter, Pod};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::frontmatter::Head;
 use super::repair::{self, Loaded, Unreadable};
 use super::{File, Pack, PackPath, RECEIPT_FILE, Result, SKILL_FILE, Tree, limits, name, text, yaml};
 
@@ -35,6 +36,11 @@ impl Skill {
         };
         let name = loaded.as_ref().map_or_else(|_| name::slug(folder_name), |loaded| loaded.name.clone());
         Ok(Self { folder, entry, name, loaded, copies: Vec::new() })
+    }
+
+    /// The frontmatter, already parsed, of a `SKILL.md` that needs no repair.
+    pub fn head(&self) -> Option<&Head> {
+        self.loaded.as_ref().ok()?.head.as_ref()
     }
 
     pub fn description(&self) -> &str {
@@ -157,12 +163,12 @@ fn installed_folders(tree: &Tree) -> Result<HashSet<PackPath>> {
 impl Pack {
     /// Files that were surely meant as a `SKILL.md`, in folders beside real skills.
     pub fn misnamed_skills(&self) -> Vec<&PackPath> {
-        let is_one_of =
-            |path: &PackPath, names: &[&str]| names.iter().any(|name| path.file_name().eq_ignore_ascii_case(name));
+        let is_one_of = |found: &str, names: &[&str]| names.iter().any(|name| found.eq_ignore_ascii_case(name));
         let is_near = |(path, file): &(&PackPath, &File)| {
-            is_one_of(path, &["skill.md.txt", "skill.md.md", "skill.txt", "skill.markdown"])
+            let name = path.file_name();
+            is_one_of(name, &["skill.md.txt", "skill.md.md", "skill.txt", "skill.markdown"])
                 // `docs/skills.md` is usually a page about skills.
-                || (is_one_of(path, &["skills.md"]) && has_skill_frontmatter(file))
+                || (is_one_of(name, &["skills.md"]) && has_skill_frontmatter(file))
         };
         self.tree
             .files

@@ -94,6 +94,12 @@ impl File {
         self.derived(&self.content.hash, Hash::of_content).copied()
     }
 
+    /// The hash of `bytes`. It is not computed again if they are this file's, and those are in memory.
+    pub fn hash_of_copy(&self, bytes: &[u8]) -> Hash {
+        let is_same = || self.content.bytes.get().is_some_and(|ours| **ours == *bytes);
+        self.content.hash.get().copied().filter(|_| is_same()).unwrap_or_else(|| Hash::of_content(bytes))
+    }
+
     pub fn page(&self) -> io::Result<&Page> {
         let check =
             |total| limits::MENTIONS.check("the Markdown that the skills reach", total).map_err(io::Error::other);
@@ -146,18 +152,20 @@ impl File {
     }
 }
 
-/// Reads a file whose size is already known, in one call unless that size has changed.
 pub fn read_sized(path: &Path, size: u64) -> io::Result<Vec<u8>> {
-    let read = || {
-        let (mut file, mut bytes) = (std::fs::File::open(path)?, vec![0; size as usize + 1]);
-        let length = file.read(&mut bytes)?;
-        bytes.truncate(length);
-        if length as u64 != size {
-            file.read_to_end(&mut bytes)?;
-        }
-        Ok(bytes)
-    };
-    read().map_err(|error: io::Error| io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display())))
+    let bytes = std::fs::File::open(path).and_then(|file| read_open(file, size));
+    bytes.map_err(|error| io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display())))
+}
+
+/// Reads a file whose size is already known, in one call unless that size has changed.
+pub fn read_open(mut file: std::fs::File, size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; size as usize + 1];
+    let length = file.read(&mut bytes)?;
+    bytes.truncate(length);
+    if length as u64 != size {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
 }
 
 impl Drop for Content {

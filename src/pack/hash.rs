@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
 pub struct Hash([u8; 32]);
 
 impl Hash {
@@ -37,7 +37,16 @@ impl Hash {
 
     /// The first twelve digits, for messages and folder names.
     pub fn short(self) -> String {
-        String::from(self)[PREFIX.len()..][..12].to_owned()
+        hex::encode(&self.0[..6])
+    }
+
+    /// Lends the written form. A receipt has thousands, so this allocates nothing.
+    fn with_text<T>(&self, take: impl FnOnce(&str) -> T) -> T {
+        let mut text = [0; PREFIX.len() + 64];
+        let (prefix, digits) = text.split_at_mut(PREFIX.len());
+        prefix.copy_from_slice(PREFIX.as_bytes());
+        hex::encode_to_slice(self.0, digits).expect("32 bytes make 64 digits");
+        take(std::str::from_utf8(&text).expect("the digits are ASCII"))
     }
 }
 
@@ -45,7 +54,13 @@ const PREFIX: &str = "sha256:";
 
 impl From<Hash> for String {
     fn from(hash: Hash) -> Self {
-        [PREFIX, &hex::encode(hash.0)].concat()
+        hash.with_text(str::to_owned)
+    }
+}
+
+impl Serialize for Hash {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.with_text(|text| serializer.serialize_str(text))
     }
 }
 
@@ -62,6 +77,6 @@ impl TryFrom<String> for Hash {
 
 impl fmt::Display for Hash {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&String::from(*self))
+        self.with_text(|text| formatter.write_str(text))
     }
 }

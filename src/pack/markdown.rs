@@ -1,5 +1,8 @@
 //! One pass over a Markdown file, for the paths that it names and for where its code is.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
 
 use super::frontmatter::{self, Fences};
@@ -29,8 +32,12 @@ impl Page {
     /// Stops early once the page is past `limits::MENTIONS`.
     pub fn parse(text: &str) -> Self {
         let fences = Fences::find(text).ok();
-        let mut scan = Scan { text, ..Scan::default() };
-        let mut done = fences.as_ref().map_or(0, |fences| fences.body);
+        let body = fences.as_ref().map_or(0, |fences| fences.body);
+        let mut scan = Scan::of(&text[..body + before_plain_ending(&text[body..])], body);
+        // The plain ending matters after all when it is inside a block of code or HTML.
+        if scan.text.len() < text.len() && scan.ends_in_block() {
+            scan = Scan::of(text, body);
+        }
         if let Some(fences) = fences.filter(|fences| text[fences.yaml.clone()].contains("PLUGIN_ROOT")) {
             for field in
                 frontmatter::split_fields(text, fences.yaml).iter().filter(|field| field.key == "allowed-tools")
@@ -38,9 +45,6 @@ impl Page {
                 let value = field.value_span.clone();
                 scan.page.mentions.extend(mention::in_allowed_tools(value.start, &text[value]));
             }
-        }
-        while done < text.len() && scan.page.size() <= limits::MENTIONS.most {
-            done = scan.piece(done..done + piece_length(&text[done..]));
         }
         let mut page = scan.page;
         page.mentions.sort_by_key(|mention| (mention.span.start, std::cmp::Reverse(mention.span.end)));
@@ -73,6 +77,8 @@ struct Scan<'a> {
     page: Page,
     piece_end: usize,
     block: Option<Block>,
+    /// Where the last block of code or HTML ended.
+    block_end: Option<usize>,
     /// Neighbouring pieces of plain text, joined.
     prose: Span,
     /// Where the last thing inside a link's text ended.
@@ -80,11 +86,23 @@ struct Scan<'a> {
     links: Vec<Option<String>>,
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    fn of(text: &'a str, mut done: usize) -> Self {
+        let mut scan = Self { text, ..Self::default() };
+        while done < text.len() && scan.page.size() <= limits::MENTIONS.most {
+            done = scan.piece(done..done + piece_length(&text[done..]));
+        }
+        scan
+    }
+
+    fn ends_in_block(&self) -> bool {
+        self.page.unclosed_fence.is_some() || self.block_end == Some(self.text.len())
+    }
+
     /// Scans part of the text, and returns where the next part starts.
     fn piece(&mut self, piece: Span) -> usize {
         let (text, at) = (self.text, piece.start);
-        if is_plain(&text[piece.clone()]) {
+        if last_markup(&text[piece.clone()]).is_none() {
             return piece.end;
         }
         let options = Options::ENABLE_FOOTNOTES | Options::ENABLE_TABLES;
@@ -124,8 +142,11 @@ impl Scan<'_> {
     }
 
     fn see(&mut self, event: Event<'_>, span: Span) {
-        if !matches!(event, Event::Text(_)) || span.start != self.prose.end {
+        if !self.prose.is_empty() && (!matches!(event, Event::Text(_)) || span.start != self.prose.end) {
             self.flush_prose();
+        }
+        if matches!(event, Event::Start(Tag::CodeBlock(_) | Tag::HtmlBlock)) {
+            self.block_end = Some(span.end);
         }
         let end = if matches!(event, Event::Start(_)) { span.start } else { span.end };
         match event {
@@ -156,6 +177,9 @@ impl Scan<'_> {
     fn flush_prose(&mut self) {
         let span = std::mem::take(&mut self.prose);
         let prose = &self.text[span.clone()];
+        if memchr::memchr2(b']', b'/', prose.as_bytes()).is_none() {
+            return;
+        }
         if prose.contains(']') {
             self.page.mentions.extend(mention::spoilt_links(span.start, prose));
         }
@@ -165,11 +189,11 @@ impl Scan<'_> {
     fn lines(&mut self, span: Span, kind: Kind) {
         let known = self.page.mentions.len();
         let text = &self.text[span.clone()];
-        if kind == Kind::Prose && !text.contains('/') {
-            return;
-        }
-        for (offset, line) in text::lines(text) {
-            mention::in_line(span.start + offset, line, kind, &mut self.page.mentions);
+        let (bytes, mut done) = (text.as_bytes(), 0);
+        while let Some(mark) = mention::next_mark(&bytes[done..], kind).map(|distance| done + distance) {
+            let start = memchr::memrchr2(b'\n', b'\r', &bytes[..mark]).map_or(0, |end| end + 1);
+            done = memchr::memchr2(b'\n', b'\r', &bytes[mark..]).map_or(bytes.len(), |length| mark + length);
+            mention::in_line(span.start + start, &text[start..done], kind, &mut self.page.mentions);
         }
         let is_label = !self.links.is_empty();
         for mention in &mut self.page.mentions[known..] {
@@ -262,10 +286,21 @@ pub fn attributes<'a>(html: &'a str, names: &'a [&str]) -> impl Iterator<Item = 
     })
 }
 
-/// Whether the text has no character that a path, a link, code or a comment needs.
-fn is_plain(text: &str) -> bool {
+/// The last character that a path, a link, code or a comment needs.
+fn last_markup(text: &str) -> Option<usize> {
+    static INDENT: LazyLock<Finder> = LazyLock::new(|| Finder::new("    "));
     let bytes = text.as_bytes();
-    memchr::memchr3(b'/', b'`', b'[', bytes).is_none()
-        && memchr::memchr3(b'<', b'~', b'\t', bytes).is_none()
-        && !text.contains("    ")
+    let last = memchr::memrchr3(b'/', b'`', b'[', bytes).max(memchr::memrchr3(b'<', b'~', b'\t', bytes));
+    let from = last.unwrap_or(0);
+    INDENT.find_iter(&bytes[from..]).last().map(|at| from + at).or(last)
+}
+
+/// The length of the text without the paragraphs at its end that have no such character, and so need no parsing.
+fn before_plain_ending(text: &str) -> usize {
+    static BLANK_LINE: LazyLock<Finder> = LazyLock::new(|| Finder::new("\n\n"));
+    match last_markup(text) {
+        _ if text.len() > MARKS_IN_A_PIECE => text.len(),
+        Some(last) => BLANK_LINE.find(&text.as_bytes()[last..]).map_or(text.len(), |at| last + at + 2),
+        None => 0,
+    }
 }

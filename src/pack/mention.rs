@@ -99,28 +99,43 @@ pub fn in_link(at: usize, raw: &str, url: &str) -> Option<Mention> {
     })
 }
 
+/// The first character without which there is no path: a slash or, in code, a dot.
+pub fn next_mark(text: &[u8], kind: Kind) -> Option<usize> {
+    if kind == Kind::Prose { memchr::memchr(b'/', text) } else { memchr::memchr2(b'/', b'.', text) }
+}
+
 /// Adds the paths in one line of code or prose, which stands at `at`.
 pub fn in_line(at: usize, line: &str, kind: Kind, found: &mut Vec<Mention>) {
     let bytes = line.as_bytes();
-    let Some(last_mark) = memchr::memrchr2(b'/', if kind == Kind::Prose { b'/' } else { b'.' }, bytes) else { return };
-    if kind == Kind::Span || (kind == Kind::Block && memchr::memchr2(b'"', b'\'', bytes).is_some()) {
+    let Some(mut mark) = next_mark(bytes, kind) else { return };
+    if matches!(kind, Kind::Span | Kind::Block) {
         spaced_paths(at, line, kind, found);
     }
-    let mut next = 0;
-    while let Some(c) = line[next..].chars().next().filter(|_| next <= last_mark) {
+    // No path or variable holds a space, so the text before the one that precedes a mark can be passed over.
+    let start_before = |from: usize, mark: usize| {
+        from + bytes[from..mark].iter().rposition(|&byte| byte == b' ').map_or(0, |space| space + 1)
+    };
+    let mut next = start_before(0, mark);
+    loop {
+        if next > mark {
+            let Some(distance) = next_mark(&bytes[next..], kind) else { return };
+            mark = next + distance;
+            next = start_before(next, mark);
+        }
+        let Some(c) = line[next..].chars().next() else { return };
         let base = if matches!(c, '$' | '{') { base_length(&line[next..]) } else { None };
         if base.is_none() && !is_path_char(c) {
             next += c.len_utf8();
             continue;
         }
         let (before, start) = (&line[..next], next + base.unwrap_or(0));
-        next = line[start..].find(|c| !is_path_char(c)).map_or(line.len(), |length| start + length);
+        next = start + word_length(&line[start..]);
         let (word, after) = (&line[start..next], &line[next..]);
         if after.starts_with("://") {
             next += after.find(char::is_whitespace).unwrap_or(after.len());
             continue;
         }
-        if base.is_none() && !word.bytes().any(|byte| matches!(byte, b'/' | b'.')) {
+        if next <= mark {
             continue;
         }
         if let Some(rest) = before.strip_suffix(PLUGIN_ROOT).filter(|_| word.len() > 1 && word.starts_with('/')) {
@@ -172,11 +187,13 @@ pub fn in_allowed_tools(at: usize, value: &str) -> impl Iterator<Item = Mention>
 
 /// A whole code span or a quoted word may be one path with spaces in it.
 fn spaced_paths(at: usize, line: &str, kind: Kind, found: &mut Vec<Mention>) {
-    let quoted = line.split(['"', '\'']).skip(1).step_by(2);
-    for part in quoted.chain((kind == Kind::Span).then_some(line)) {
+    let mut quotes = memchr::memchr2_iter(b'"', b'\'', line.as_bytes());
+    let quoted = std::iter::from_fn(|| Some(&line[quotes.next()? + 1..quotes.next().unwrap_or(line.len())]));
+    for part in quoted.chain((kind == Kind::Span).then_some(line)).filter(|part| part.bytes().any(|byte| byte == b' '))
+    {
         let base = base_length(part);
         let path = &part[base.unwrap_or(0)..];
-        let is_one_path = path.contains(' ') && path.chars().all(|c| is_path_char(c) || matches!(c, ' ' | '(' | ')'));
+        let is_one_path = path.chars().all(|c| is_path_char(c) || matches!(c, ' ' | '(' | ')'));
         if is_one_path && looks_like_path(path, kind, base.is_some()) {
             found.push(guess(at + offset_in(line, path), path, kind, base.is_some()));
         }
@@ -216,9 +233,18 @@ fn base_length(text: &str) -> Option<usize> {
     Some(text.len() - rest.len())
 }
 
+fn is_path_byte(byte: u8) -> bool {
+    matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-' | b'.' | b'/' | b'@' | b'+' | b'~')
+}
+
 fn is_path_char(c: char) -> bool {
-    matches!(c, 'a'..='z' | 'A'..='Z' | '0'..='9' | '_' | '-' | '.' | '/' | '@' | '+' | '~')
-        || (!c.is_ascii() && c.is_alphanumeric())
+    if c.is_ascii() { is_path_byte(c as u8) } else { c.is_alphanumeric() }
+}
+
+/// The length of the run of path characters that `text` starts with.
+fn word_length(text: &str) -> usize {
+    let ascii = text.bytes().position(|byte| !is_path_byte(byte)).unwrap_or(text.len());
+    text[ascii..].find(|c| !is_path_char(c)).map_or(text.len(), |more| ascii + more)
 }
 
 fn trim_stop(word: &str) -> &str {
@@ -229,29 +255,31 @@ fn looks_like_path(word: &str, kind: Kind, has_base: bool) -> bool {
     if word.starts_with(['/', '~', '-', '@']) || !word.contains(char::is_alphanumeric) {
         return false;
     }
-    let has_extension = word.rsplit_once('.').is_some_and(|(_, extension)| {
-        (1..=8).contains(&extension.len())
-            && extension.starts_with(|c: char| c.is_ascii_alphabetic())
-            && extension.chars().all(|c| c.is_ascii_alphanumeric())
-    });
+    let stem = word.bytes().rposition(|byte| !byte.is_ascii_alphanumeric()).unwrap_or(0);
+    let has_extension =
+        matches!(&word.as_bytes()[stem..], [b'.', first, rest @ ..] if first.is_ascii_alphabetic() && rest.len() < 8);
+    let has_slash = || word.bytes().any(|byte| byte == b'/');
     match kind {
         _ if has_base => true,
-        Kind::Prose => word.contains('/') && has_extension,
-        _ => word.contains('/') || has_extension,
+        Kind::Prose => has_extension && has_slash(),
+        _ => has_extension || has_slash(),
     }
 }
 
 /// Whether the words before a path make it the program of a command, or an interpreter's script.
 fn how_run(before: &str, path: &str, after: &str, kind: Kind) -> Run {
     // Only the last few words matter, and a line may be megabytes long.
-    let recent = before.char_indices().rev().nth(80).map_or(before, |(at, _)| &before[at..]);
-    let command = recent.rsplit(['|', ';', '&']).next().unwrap_or_default().trim_end_matches(['"', '\'']);
+    let start = (before.len() > 81).then(|| before.char_indices().rev().nth(80)).flatten();
+    let recent = start.map_or(before, |(at, _)| &before[at..]);
+    let separator = recent.bytes().rposition(|byte| matches!(byte, b'|' | b';' | b'&'));
+    let command = recent[separator.map_or(0, |at| at + 1)..].trim_end_matches(['"', '\'']);
     let mut words = command.split_whitespace().filter(|word| !matches!(*word, "$" | "sudo")).rev();
-    let is_script = [".sh", ".py", ".js", ".mjs", ".ts", ".rb", ".pl", ".bash"].iter().any(|end| path.ends_with(end));
+    let is_script =
+        || [".sh", ".py", ".js", ".mjs", ".ts", ".rb", ".pl", ".bash"].iter().any(|end| path.ends_with(end));
     match words.find(|word| !matches!(*word, "-u" | "-B" | "-e" | "-x" | "run")) {
         Some(word) if INTERPRETERS.contains(&word) || word == "uv" => Run::ByInterpreter,
         Some(_) => Run::No,
-        None if !is_script || !path.contains('/') => Run::No,
+        None if !path.contains('/') || !is_script() => Run::No,
         None => {
             let arguments = after.trim_start_matches(['"', '\'']);
             let has_option = arguments.starts_with(" -") && !arguments.starts_with(" - ");

@@ -84,7 +84,7 @@ impl Pack {
     ///
     /// A root skill holds only its `SKILL.md` in this sense: its other files are shared.
     pub fn skill_containing<'p>(&self, path: &'p str) -> Option<(usize, &'p str)> {
-        let ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+        let ends = path::slashes(path).chain([path.len()]);
         for end in ends.filter(|&end| end > 0) {
             if let Some(&index) = self.folders.get(&path[..end]) {
                 return Some((index, path[end..].trim_start_matches('/')));

@@ -8,7 +8,7 @@ use super::PackPath;
 const MAX_LENGTH: usize = 64;
 
 pub fn normal(name: &str) -> String {
-    name.nfkc().collect()
+    if name.is_ascii() { name.to_owned() } else { name.nfkc().collect() }
 }
 
 /// How a name breaks the specification.
@@ -58,7 +58,11 @@ pub fn slug(text: &str) -> String {
 pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let allowed = (typed.chars().count() / 3).clamp(1, 3);
-    let scored = candidates.into_iter().map(|name| (strsim::damerau_levenshtein(&typed, &name.to_lowercase()), name));
+    let is_near_in_length = |name: &&str| !name.is_ascii() || name.len().abs_diff(typed.chars().count()) <= allowed;
+    let scored = candidates
+        .into_iter()
+        .filter(is_near_in_length)
+        .map(|name| (strsim::damerau_levenshtein(&typed, &name.to_lowercase()), name));
     scored.filter(|&(distance, _)| distance <= allowed).min().map(|(_, name)| name)
 }
 

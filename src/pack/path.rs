@@ -1,6 +1,6 @@
 //! A path that cannot leave the folder it is relative to.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
@@ -22,7 +22,7 @@ impl PackPath {
     }
 
     pub fn new(text: &str) -> Option<Self> {
-        text.split('/').all(is_name).then(|| Self(text.into()))
+        names(text).all(is_name).then(|| Self(text.into()))
     }
 
     /// Follows a relative path that may hold `.` and `..`. `None` when it leaves the root.
@@ -32,7 +32,7 @@ impl PackPath {
         }
         let mut path = String::with_capacity(self.0.len() + relative.len() + 1);
         path.push_str(&self.0);
-        for name in relative.split('/') {
+        for name in names(relative) {
             match name {
                 "" | "." => {}
                 ".." if path.is_empty() => return None,
@@ -63,25 +63,26 @@ impl PackPath {
     }
 
     pub fn parent(&self) -> Self {
-        Self(self.0[..self.0.rfind('/').unwrap_or(0)].into())
+        Self(self.ancestors().next_back().unwrap_or_default().into())
     }
 
     /// The folders above this path, outermost first, without the root.
     pub fn ancestors(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.0.match_indices('/').map(|(at, _)| &self.0[..at])
+        slashes(&self.0).map(|at| &self.0[..at])
     }
 
     pub fn file_name(&self) -> &str {
-        self.0.rsplit('/').next().unwrap_or_default()
+        &self.0[slashes(&self.0).next_back().map_or(0, |at| at + 1)..]
     }
 
     pub fn top(&self) -> &str {
-        self.0.split('/').next().unwrap_or_default()
+        self.ancestors().next().unwrap_or(&self.0)
     }
 
     pub fn has_extension(&self, extensions: &[&str]) -> bool {
-        let found = self.file_name().rsplit_once('.');
-        found.is_some_and(|(_, found)| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
+        let last = self.0.bytes().rposition(|byte| matches!(byte, b'.' | b'/'));
+        let found = last.and_then(|at| self.0[at..].strip_prefix('.'));
+        found.is_some_and(|found| extensions.iter().any(|wanted| found.eq_ignore_ascii_case(wanted)))
     }
 
     pub fn is_markdown(&self) -> bool {
@@ -106,24 +107,46 @@ impl PackPath {
     }
 
     pub fn on_disk(&self, root: &Path) -> PathBuf {
-        let mut path = root.to_owned();
-        path.extend(self.0.split_terminator('/'));
+        let mut path = PathBuf::with_capacity(root.as_os_str().len() + self.0.len() + 1);
+        path.push(root);
+        match self.as_str() {
+            "" => {}
+            whole if cfg!(unix) => path.push(whole),
+            whole => path.extend(names(whole)),
+        }
         path
     }
 
     /// Why Windows cannot store this path.
     pub fn windows_fault(&self) -> Option<String> {
-        self.0.split_terminator('/').find_map(|name| {
-            if let Some(bad) = name.chars().find(|c| matches!(c, '<' | '>' | ':' | '"' | '|' | '?' | '*')) {
-                return Some(format!("Windows forbids `{bad}` in a name"));
+        names(&self.0).find_map(|name| {
+            if let Some(bad) = name.bytes().find(|byte| matches!(byte, b'<' | b'>' | b':' | b'"' | b'|' | b'?' | b'*'))
+            {
+                return Some(format!("Windows forbids `{}` in a name", char::from(bad)));
             }
-            if name.ends_with(['.', ' ']) {
+            if matches!(name.as_bytes(), [.., b'.' | b' ']) {
                 return Some("Windows drops a final dot or space".to_owned());
             }
-            let stem = name.split('.').next().unwrap_or(name).trim_end();
+            let stem = name[..name.bytes().position(|byte| byte == b'.').unwrap_or(name.len())].trim_end();
             is_device(stem).then(|| format!("Windows reserves the name `{stem}`"))
         })
     }
+}
+
+/// The offset of each `/`. On text as short as a path, this is several times as fast as `str`'s searches.
+pub fn slashes(text: &str) -> impl DoubleEndedIterator<Item = usize> {
+    text.bytes().enumerate().filter(|&(_, byte)| byte == b'/').map(|(at, _)| at)
+}
+
+/// The text between the slashes.
+pub fn names(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let end = slashes(text).next();
+        rest = end.map(|at| &text[at + 1..]);
+        Some(&text[..end.unwrap_or(text.len())])
+    })
 }
 
 /// The path from the folder `from` to `to`, with forward slashes. It is `to` itself when they have no common root.
@@ -138,17 +161,26 @@ pub fn relative(to: &Path, from: &Path) -> String {
 
 /// What a file system that ignores letter case and Unicode form takes a name to be.
 pub fn folded(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfc().collect::<String>().to_lowercase() }
+    fold(text).into_owned()
+}
+
+/// The same, with no copy of a name that is already in that form.
+pub fn fold(text: &str) -> Cow<'_, str> {
+    match text.is_ascii() {
+        true if text.bytes().any(|byte| byte.is_ascii_uppercase()) => text.to_ascii_lowercase().into(),
+        true => text.into(),
+        false => text.nfc().collect::<String>().to_lowercase().into(),
+    }
 }
 
 /// Pairs of files or folders that such a file system cannot hold side by side.
 pub fn case_collisions<'a>(paths: impl Iterator<Item = &'a PackPath>) -> Vec<(&'a str, &'a str)> {
-    let mut seen = HashMap::new();
+    let mut seen = HashMap::with_capacity(2 * paths.size_hint().0);
     let mut collisions = Vec::new();
     let mut previous = &PackPath::root();
     for path in paths {
         for name in path.ancestors().filter(|folder| !previous.is_within(folder)).chain([path.as_str()]) {
-            let first = *seen.entry(folded(name)).or_insert(name);
+            let first = *seen.entry(fold(name)).or_insert(name);
             if first != name {
                 collisions.push((first, name));
                 break;
@@ -178,7 +210,7 @@ impl TryFrom<String> for PackPath {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        if text.split('/').all(is_name) {
+        if names(&text).all(is_name) {
             return Ok(Self(text.into()));
         }
         Err(format!("{text:?} is not a relative path that stays inside its folder"))

@@ -22,6 +22,8 @@ pub struct Loaded {
     pub repairs: Vec<String>,
     /// The first line with bytes that do not decode. The repaired text has U+FFFD in their place.
     pub first_bad_line: Option<usize>,
+    /// The frontmatter as it is written, when it needed no repair.
+    pub head: Option<Head>,
 }
 
 /// Why no repair helps.
@@ -52,12 +54,9 @@ pub fn load(bytes: &[u8], folder_name: &str) -> Result<Loaded, Unreadable> {
         let edits = next_repairs(&text, &head, folder_name)?;
         if let (true, Some(block)) = (edits.is_empty(), head.block()) {
             let is_changed = !repairs.is_empty() || first_bad_line.is_some();
-            return Ok(Loaded {
-                text: is_changed.then(|| text.to_string()),
-                repairs,
-                first_bad_line,
-                ..read_fields(block)
-            });
+            let fields = read_fields(block);
+            let (text, head) = if is_changed { (Some(text.into_owned()), None) } else { (None, Some(head)) };
+            return Ok(Loaded { text, head, repairs, first_bad_line, ..fields });
         }
         let (edits, notes): (Vec<_>, Vec<_>) = edits.into_iter().unzip();
         repairs.extend(notes.into_iter().filter(|note| !note.is_empty()));
@@ -222,6 +221,7 @@ fn read_fields(block: &Frontmatter) -> Loaded {
         text: None,
         repairs: Vec::new(),
         first_bad_line: None,
+        head: None,
     }
 }
 

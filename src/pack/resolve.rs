@@ -27,7 +27,7 @@ impl Pack {
         }
         let name = mention.path.rsplit(['/', '\\']).find(|name| !matches!(*name, "" | "." | ".."));
         let may_exist = name.is_none_or(|name| self.tree.has_name(name)) || mention.path.ends_with("..");
-        let is_path = mention.kind == Kind::Link || mention.path.contains('/');
+        let is_path = || mention.kind == Kind::Link || mention.path.contains('/');
         if may_exist {
             let mut candidates = self.candidates(skill, file, mention, &mention.path);
             if let Some(found) = candidates.find(|path| self.tree.exists(path)) {
@@ -35,7 +35,7 @@ impl Pack {
             }
         }
         // A word in code that matches some file only by ignoring case is a coincidence, and so is a folder such as `Assets/`.
-        if is_path && !mention.is_guess && may_exist {
+        if may_exist && !mention.is_guess && is_path() {
             let slashed = mention.path.replace('\\', "/");
             let found = self.candidates(skill, file, mention, &slashed).find_map(|path| self.tree.find_folded(&path));
             if let Some(found) = found.filter(|found| mention.kind == Kind::Link || self.tree.get(found).is_some()) {
@@ -43,7 +43,7 @@ impl Pack {
             }
         }
         let start = || if mention.has_base { skill.folder.clone() } else { file.parent() };
-        let climbs = mention.path.contains("..")
+        let climbs = mention.path.as_bytes().windows(2).any(|pair| pair == b"..")
             && !mention.path.starts_with('/')
             && start().join(&mention.path.replace('\\', "/")).is_none();
         if climbs { Resolution::LeavesPack } else { Resolution::Missing }

@@ -5,8 +5,8 @@ use std::ops::Bound;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-pub use super::file::{File, read_sized};
-use super::path::{PackPath, folded};
+pub use super::file::{File, read_open, read_sized};
+use super::path::{self, PackPath, fold, folded};
 use super::{Error, Result, limits};
 
 /// Names that are never part of a pack.
@@ -41,7 +41,8 @@ pub struct Tree {
     pub ignored: Vec<PackPath>,
     /// Folders whose files are not listed.
     pub unread: BTreeMap<PackPath, Unread>,
-    by_folded_path: OnceLock<HashMap<String, String>>,
+    /// Each file or folder, as the path of a file and the length of the part that is meant.
+    by_folded_path: OnceLock<HashMap<String, (PackPath, usize)>>,
     folded_names: OnceLock<HashSet<String>>,
 }
 
@@ -93,10 +94,18 @@ impl Tree {
     /// The file or folder whose path differs from this one by letter case or Unicode form at most.
     pub fn find_folded(&self, path: &str) -> Option<PackPath> {
         let index = self.by_folded_path.get_or_init(|| {
-            let names = self.files.keys().flat_map(|path| path.ancestors().chain([path.as_str()]));
-            names.map(|name| (folded(name), name.to_owned())).collect()
+            let mut index = HashMap::with_capacity(self.files.len());
+            // Backwards, so that a folder is met once, and the last of several spellings is kept.
+            let mut later = &PackPath::root();
+            for path in self.files.keys().rev() {
+                for name in path.ancestors().filter(|folder| !later.is_within(folder)).chain([path.as_str()]) {
+                    index.entry(folded(name)).or_insert_with(|| (path.clone(), name.len()));
+                }
+                later = path;
+            }
+            index
         });
-        PackPath::new(index.get(&folded(path))?)
+        index.get(&*fold(path)).and_then(|(path, length)| PackPath::new(&path[..*length]))
     }
 
     /// Whether any file or folder has this name, in any letter case. Most words in code fail this quick test.
@@ -105,13 +114,17 @@ impl Tree {
             let (mut names, mut previous) = (HashSet::new(), "");
             for path in self.files.keys().chain(self.unread.keys()) {
                 // Paths are sorted, so most of one's names were in the one before.
-                let mut earlier = previous.split('/');
-                names.extend(path.split('/').filter(|name| earlier.next() != Some(name)).map(folded));
+                let mut earlier = path::names(previous);
+                for name in path::names(path).filter(|name| earlier.next() != Some(name)).map(fold) {
+                    if !names.contains(&*name) {
+                        names.insert(name.into_owned());
+                    }
+                }
                 previous = path;
             }
             names
         });
-        names.contains(&folded(name))
+        names.contains(&*fold(name))
     }
 
     /// Notes that the folder holding `path`, which is too deep, is not listed.
@@ -144,7 +157,8 @@ pub fn below<'a, T>(
     map: &'a BTreeMap<PackPath, T>,
     folder: &str,
 ) -> impl Iterator<Item = (&'a PackPath, &'a T)> + use<'a, T> {
-    let prefix = if folder.is_empty() { String::new() } else { [folder, "/"].concat() };
+    let mut prefix = String::with_capacity(folder.len() + 1);
+    prefix.extend([folder, if folder.is_empty() { "" } else { "/" }]);
     let from = map.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
     from.take_while(move |(path, _)| path.starts_with(&prefix))
 }

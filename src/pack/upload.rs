@@ -30,7 +30,9 @@ pub fn size_fault(files: usize, bytes: u64) -> Option<String> {
 /// The outermost Python packages in a `scripts` folder, each with its number of files, largest first.
 pub fn python_packages<'a>(paths: &[&'a PackPath]) -> Vec<(&'a str, usize)> {
     let mut counts = BTreeMap::new();
-    for path in paths {
+    // Most skills have no package, and this is the quick way to find that out.
+    let has_package = paths.iter().any(|path| path.file_name() == "__init__.py");
+    for path in paths.iter().filter(|_| has_package) {
         let Some(package) = path.ancestors().skip_while(|folder| folder.rsplit('/').next() != Some("scripts")).nth(1)
         else {
             continue;

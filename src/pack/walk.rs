@@ -115,7 +115,7 @@ impl Walker<'_> {
         if self.crowded.contains(folder) {
             return Ok(Visited::unread(folder, Unread::TooManyFiles));
         }
-        if limits::is_too_deep(&format!("{}/", folder.as_str())) {
+        if limits::is_too_deep(&[folder.as_str(), "/"].concat()) {
             return Ok(Visited::unread(folder, Unread::TooDeep));
         }
         let on_disk = folder.on_disk(self.root);

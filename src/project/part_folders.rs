@@ -36,7 +36,7 @@ impl Scope {
         let Some(path) = self.part_path(target, slot, env) else { return Ok(None) };
         let folder = match self.is_global() {
             true => Folder::global(path)?,
-            false => Folder::in_project(&self.shown, &PackPath::root().child(&with_slashes(&path)))?,
+            false => Folder::in_project(&self.shown, &self.root, &PackPath::root().child(&with_slashes(&path)))?,
         };
         refuse_repository(&folder)?;
         Ok(Some(Folder { holds_parts: slot != Slot::Files, ..folder }))

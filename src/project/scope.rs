@@ -115,7 +115,7 @@ impl Scope {
     pub(super) fn skills_folder(&self, target: &Target, env: &Env) -> Result<Folder> {
         match &target.project {
             _ if self.is_global() => Folder::global(env.global_folder(target)?),
-            Some(skills) => Folder::in_project(&self.shown, skills),
+            Some(skills) => Folder::in_project(&self.shown, &self.root, skills),
             None => Folder::named(&self.shown),
         }
     }

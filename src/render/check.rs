@@ -75,13 +75,17 @@ pub fn names(rendered: &RenderedFiles) -> Result<()> {
 }
 
 fn each_name(rendered: &RenderedFiles) -> Result<()> {
+    let mut previous = &PackPath::root();
     for path in rendered.items.keys() {
         if let Some(fault) = path.windows_fault() {
             bail!("{path} cannot be installed on every system: {fault}; rename it in the pack");
         }
-        if let Some(file) = path.ancestors().skip(1).find(|folder| rendered.items.contains_key(*folder)) {
+        let is_new = |folder: &&str| previous.below(folder).is_none_or(str::is_empty);
+        if let Some(file) = path.ancestors().skip(1).filter(is_new).find(|folder| rendered.items.contains_key(*folder))
+        {
             bail!("{file} would be both a file and the folder of {path}; rename one of them in the pack");
         }
+        previous = path;
     }
     Ok(())
 }

@@ -74,6 +74,9 @@ impl<'a> PathMap<'a> {
             return self.renamed(self.base(self.home.unwrap_or(skill)).child(source), source);
         };
         let holder = &self.pack.skills[index];
+        if self.bundle.is_none() && !self.hide_payload_skills && inside != holder.entry.file_name() {
+            return PackPath::root().child(&[self.name(holder), inside].join("/"));
+        }
         match inside == holder.entry.file_name() {
             true if self.is_top(holder) => self.folder(holder).child(SKILL_FILE),
             true => self.folder(holder).child(self.hidden_name(source)),

@@ -33,7 +33,9 @@ pub struct SkillFiles<'a> {
 
 /// Rewritten shared pages. Skills that need the same edits to one get the same `File`.
 #[derive(Default)]
-pub struct Cache(Mutex<HashMap<(PackPath, Arc<[Edit]>), File>>);
+pub struct Cache(Mutex<HashMap<(PackPath, Edits), File>>);
+
+type Edits = Arc<[Edit]>;
 
 /// One skill's own files, and these shared files.
 pub fn skill_files<'a>(
@@ -72,13 +74,13 @@ pub fn skill_files<'a>(
     Ok(result)
 }
 
-fn edited(page: &File, edits: Arc<[Edit]>) -> std::io::Result<File> {
+fn edited(page: &File, edits: Edits) -> std::io::Result<File> {
     let page = page.clone();
     File::computed(false, Box::new(move || Ok(text::apply_to_bytes(&page.read()?, &edits))))
 }
 
 impl Cache {
-    fn edited(&self, source: &PackPath, page: &File, edits: Arc<[Edit]>) -> std::io::Result<File> {
+    fn edited(&self, source: &PackPath, page: &File, edits: Edits) -> std::io::Result<File> {
         let (key, known) = ((source.clone(), edits.clone()), || self.0.lock().unwrap_or_else(PoisonError::into_inner));
         if let Some(file) = known().get(&key) {
             return Ok(file.clone());

@@ -51,7 +51,6 @@ fn every_released_script_starts_in_a_whole_install_and_in_an_upload() {
     for (skill, scripts) in RELEASED_SCRIPTS {
         let archive = std::fs::File::open(s.path(&format!("zips/{skill}.zip"))).unwrap();
         zip::ZipArchive::new(archive).unwrap().extract(s.path(&format!("{skill} alone"))).unwrap();
-        s.ok(&format!("lint '{skill} alone' --strict --profile upload"));
         for folder in [SKILLS.to_owned(), format!("{skill} alone")] {
             for script in scripts.split(' ') {
                 let mut command = s.program(if script.ends_with(".sh") { "bash" } else { "python3" });

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use skillpack::for_tests::diagnostics::{self, Shown};
 use skillpack::for_tests::text::{self, Edit, Encoding};
 use skillpack::for_tests::{
-    File, Layout, Options, Pack, PackPath, Profile, Selection, Tree, check, fix, render, repair, yaml,
+    File, Layout, Options, Pack, PackPath, Page, Profile, Selection, Tree, check, fix, render, repair, yaml,
 };
 
 use crate::sandbox::seeded;
@@ -97,6 +97,16 @@ proptest! {
         let rendered = render(&pack, &Selection::default().choose(&pack).unwrap(), &options);
         prop_assert_eq!(rendered.is_ok(), pack.skills[0].loaded.is_ok());
         fix::fix(pack, &Profile::default(), &[PackPath::root()]).unwrap();
+    }
+
+    /// A tilde is enough to make the scanner parse the ending.
+    #[test]
+    fn passing_over_a_plain_ending_changes_nothing(document in document(), gap in "\n\n[ >-]{0,3}") {
+        let [skipped, parsed] = ['=', '~'].map(|mark| {
+            let page = Page::parse(&format!("{document}{gap}python a.py {mark} b\n"));
+            format!("{:?}", (page.mentions, page.code, page.comments, page.unclosed_fence))
+        });
+        prop_assert_eq!(skipped, parsed);
     }
 
     #[test]

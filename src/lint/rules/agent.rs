@@ -112,7 +112,7 @@ fn check_expansions(subject: &Subject, body: usize, takes_arguments: bool, found
         }
     }
     let spans =
-        subject.page.into_iter().flat_map(|page| &page.code).filter(|span| !text[(*span).clone()].contains('\n'));
+        subject.page().into_iter().flat_map(|page| &page.code).filter(|span| !text[(*span).clone()].contains('\n'));
     for span in spans {
         let bang = text[span.clone()].find(" !`").map(|at| span.start + at + 1);
         if let Some(at) = bang.filter(|at| text[at + 2..].find('`').is_some_and(|length| length > 0)) {

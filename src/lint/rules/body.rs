@@ -59,14 +59,15 @@ fn check_conflicts(subject: &Subject, found: &mut Vec<Finding>) {
 }
 
 fn check_fence(subject: &Subject, found: &mut Vec<Finding>) {
-    let fence = subject.page.and_then(|page| page.unclosed_fence.clone());
+    let has_fence = ["```", "~~~"].iter().any(|fence| subject.text.contains(fence));
+    let fence = has_fence.then(|| subject.page()?.unclosed_fence.clone()).flatten();
     found.extend(fence.map(|span| UNCLOSED_FENCE.at(span, "this code fence is never closed")));
 }
 
 fn check_length(subject: &Subject, head: &Head, found: &mut Vec<Finding>) {
     let Some(block) = head.block() else { return };
     let body = subject.text[block.fences.body..].trim();
-    let (lines, tokens) = (body.lines().count(), text::estimate_tokens(body.len()));
+    let (lines, tokens) = (memchr::memchr_iter(b'\n', body.as_bytes()).count() + 1, text::estimate_tokens(body.len()));
     if body.is_empty() {
         found.push(EMPTY_BODY.on_file("nothing follows the frontmatter"));
     } else if lines > MAX_LINES {

@@ -57,5 +57,7 @@ pub(super) fn meant<'a>(key: &str, known: impl IntoIterator<Item = &'a &'static 
         1 => known.len() > 8 || (SPEC_KEYS.contains(&known) && key.as_bytes().first() == known.as_bytes().first()),
         _ => false,
     };
-    known.into_iter().copied().find(|known| is_slip(known))
+    let letters = key.chars().count();
+    let is_as_long = |known: &&str| known.chars().filter(|c| !matches!(c, '-' | '_')).count().abs_diff(letters) <= 1;
+    known.into_iter().copied().filter(is_as_long).find(|known| is_slip(known))
 }

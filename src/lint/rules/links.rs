@@ -164,7 +164,7 @@ const SUGGEST_AMONG: usize = 64;
 
 /// A file of the same skill with a name like the missing one's.
 fn nearby(subject: &Subject, written: &str) -> Option<String> {
-    if subject.page?.mentions.len() > 2000 {
+    if subject.page()?.mentions.len() > 2000 {
         return None;
     }
     let wanted = written.rsplit('/').next()?;

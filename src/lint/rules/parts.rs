@@ -29,7 +29,6 @@ pub static INVALID_PART: Rule = Rule {
 fn check(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
     let Role::Part(part) = role else { return };
     let (text, noun) = (&*subject.text, part.kind.noun());
-    let head = if part.suffix == ".toml" { Head::Missing } else { Head::parse(text) };
     let document = match part.document() {
         Ok(document) => document,
         Err(fault) => {
@@ -46,7 +45,9 @@ fn check(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
     if document.body().is_empty() {
         found.push(warn(INVALID_PART.on_file(format!("this {noun} has no text")).help("write its instructions")));
     }
-    let Some(block) = head.block() else {
+    let reparsed = (part.suffix != ".toml" && document.text != text).then(|| Head::parse(text));
+    let head = reparsed.as_ref().unwrap_or(&document.head);
+    let Some(block) = head.block().filter(|_| part.suffix != ".toml") else {
         if part.kind == Kind::Agents {
             let finding = INVALID_PART.on_file("this file is among the subagents, and has no frontmatter");
             found.push(warn(finding.help("give it a `name` and a `description`, or move it out of this folder")));
@@ -73,7 +74,7 @@ fn check(subject: &Subject, role: Role, found: &mut Vec<Finding>) {
             found.push(finding.help("write them with commas, as in `tools: Read, Grep`"));
         }
     }
-    for field in document.fields.iter().filter_map(|field| block.get(&field.key)) {
+    for field in document.fields().iter().filter_map(|field| block.get(&field.key)) {
         if let Some(meant) = meant(part.kind, &field.key).filter(|meant| block.get(meant).is_none()) {
             let message = format!("`{}` is not read in a {noun}; did you mean `{meant}`?", field.key);
             found.push(keys::MISSPELT_KEY.at(field.key_span.clone(), message).help(format!("write `{meant}`")));
@@ -108,7 +109,7 @@ fn meant(kind: Kind, key: &str) -> Option<&'static str> {
         Kind::Commands => [COMMAND_KEYS, CLIENT_KEYS],
         Kind::Rules => [RULE_KEYS, &[]],
     };
-    keys::meant(key, known.into_iter().flatten()).filter(|_| !known.iter().any(|keys| keys.contains(&key)))
+    if known.iter().any(|keys| keys.contains(&key)) { None } else { keys::meant(key, known.into_iter().flatten()) }
 }
 
 fn check_duplicates(context: &Context, found: &mut Located) -> Result<()> {

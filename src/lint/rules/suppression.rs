@@ -90,6 +90,6 @@ fn end_of_next(subject: &Subject, from: usize) -> usize {
     let next = text::lines(&subject.text[from..]).find(|(_, line)| !line.trim().is_empty());
     let Some((offset, line)) = next else { return from };
     let (start, end) = (from + offset, from + offset + line.len());
-    let block = subject.page.and_then(|page| page.code.get(page.code.partition_point(|span| span.start < start)));
+    let block = subject.page().and_then(|page| page.code.get(page.code.partition_point(|span| span.start < start)));
     block.filter(|span| span.start < end).map_or(end, |span| span.end.max(end))
 }

@@ -29,8 +29,7 @@ const TOOL_GROUPS: &[(&[&str], &[&str])] = &[
 pub struct Document {
     /// Markdown whose frontmatter, if it has any, is valid YAML.
     pub text: String,
-    pub fields: Vec<Field>,
-    body: usize,
+    pub head: Head,
 }
 
 impl Document {
@@ -39,7 +38,7 @@ impl Document {
         // The first round repairs the fields, and the second what stands before them.
         for _ in 0..3 {
             let block = match Head::parse(&text) {
-                Head::Missing => return Ok(Self { text, fields: Vec::new(), body: 0 }),
+                Head::Missing => return Ok(Self { text, head: Head::Missing }),
                 Head::Unclosed { fence } => {
                     return Err(fault(&text, fence.start, "no `---` line closes the frontmatter"));
                 }
@@ -47,19 +46,23 @@ impl Document {
             };
             let edits = repairs(&text, &block)?;
             if edits.is_empty() {
-                return Ok(Self { text, fields: block.fields, body: block.fences.body });
+                return Ok(Self { text, head: Head::Block(block) });
             }
             text = text::apply(&text, edits);
         }
         Err(fault(&text, 0, "the frontmatter is not valid YAML"))
     }
 
+    pub fn fields(&self) -> &[Field] {
+        self.head.block().map_or(&[], |block| &block.fields)
+    }
+
     pub fn body(&self) -> &str {
-        self.text[self.body..].trim_start_matches(['\r', '\n']).trim_end()
+        self.text[self.head.block().map_or(0, |block| block.fences.body)..].trim_start_matches(['\r', '\n']).trim_end()
     }
 
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.fields.iter().find(|field| field.key == key)?.value.as_ref().ok()
+        self.fields().iter().find(|field| field.key == key)?.value.as_ref().ok()
     }
 
     pub fn text_of(&self, key: &str) -> Option<&str> {

@@ -217,7 +217,7 @@ fn native(part: &Part, name: &str, written: &str, document: &Document) -> String
     if matches!(part.suffix, ".mdc" | ".toml") {
         return written.to_owned();
     }
-    let unsafe_fields = document.fields.iter().filter(|field| KEYS_THAT_RUN_CODE.contains(&field.key.as_str()));
+    let unsafe_fields = document.fields().iter().filter(|field| KEYS_THAT_RUN_CODE.contains(&field.key.as_str()));
     let mut text = text::apply(&document.text, unsafe_fields.map(|field| Edit::new(field.lines.clone(), "")).collect());
     if part.kind == Kind::Agents && document.text_of("name") != Some(name) {
         text = passages::set_fields(&text, &format!("name: {}\n", yaml::scalar(name)));
