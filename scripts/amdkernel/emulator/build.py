@@ -97,7 +97,7 @@ def missing_symbol(name: str) -> CannotRun:
     if re.match(r"_*(?:hip|roc|nccl|miopen)|_ZNK?(?:2at|3c10)|(?:at|c10)::", name):
         return not_modelled(f"the library function {name}")
     return CannotRun(
-        f"nothing defines {name}. Add the source that has it (--source); the emulator links no other libraries"
+        f"nothing defines {name}. Add the source that has it (--source); no other libraries are linked"
     )
 
 

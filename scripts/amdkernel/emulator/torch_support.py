@@ -22,6 +22,9 @@ _REPLACED = (
 # Few kernels use these, and they would take half of every build's time even when precompiled.
 _HEAVY_PARTS = ("nn", "optim", "data")
 _USES_HEAVY_PART = re.compile(r"\b(?:nn|optim|data)::|(?:torch/|torch::|namespace )(?:nn|optim|data)\b")
+_ON_CPU = {"kCUDA": "kCPU", "kHIP": "kCPU", "CUDA": "CPU", "AutogradCUDA": "AutogradCPU", "cuda()": "cpu()"}
+_ON_CPU |= {'"cuda"': '"cpu"', '"cuda:0"': '"cpu"'}
+_WORD_OR_STRING = re.compile(r'(?m)^\s*#\s*(?:include|if|elif).*|"(?:\\.|[^"\\\n])*"|(?<=[.>])cuda\(\)|\w+')
 _GPU_FOLDERS = ("ATen/cuda", "c10/cuda", "THC")
 
 
@@ -56,6 +59,11 @@ def lean_flags(texts: Iterable[str]) -> list[str]:
 def libraries() -> list[str]:
     folder = _package() / "lib"
     return [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lc10", "-ltorch_cpu", "-ltorch_python"]
+
+
+def on_cpu(text: str) -> str:
+    """Where a source names PyTorch's GPU, as a device or a dispatch key, it now names the CPU."""
+    return _WORD_OR_STRING.sub(lambda found: _ON_CPU.get(found[0], found[0]), text)
 
 
 def with_hip_names(text: str) -> str:

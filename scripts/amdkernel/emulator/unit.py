@@ -109,40 +109,35 @@ class Unit:
             ]
         return "".join(f"{line}\n" for line in lines)
 
-    def _as_built(self, text: str) -> str:
-        return torch_support.with_hip_names(text) if self.options.is_extension else text
-
     def _build(self, folder: Path) -> list[Path]:
-        inputs = self._copies(folder)
         embedded = []
         if self.source.may_have_device_code:
-            self._device_pass(inputs, folder / "device.ll")
+            ir = folder / "device.ll"
+            self._run(["--cuda-device-only", *self._wave], ["-include", str(_HOOKS), *_FLAGS["device"]], ir)
+            self.generate_code(ir, "-o", os.devnull)
             (folder / "name").write_text(f"{folder.name}\0", encoding="utf-8")
             embedded = ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", str(folder / "name")]
         host = ["--cuda-host-only", "-O0" if self.options.is_extension else "-O2", "-fvisibility=hidden"]
-        self._run(host, [*inputs, *embedded, "-c"], folder / "host.o")
+        self._run(host, [*embedded, "-c"], folder / "host.o")
         read = {path for rule in folder.glob("*.d") for path in cache.dependencies(rule)}
         return sorted(path for path in read - {self.source.path, _HOOKS} if not cache.is_generated(path))
 
-    def _copies(self, folder: Path) -> list[str]:
+    def _copies(self, folder: Path, on_cpu: bool) -> list[str]:
         """Under the originals' names, because clang reads only UTF-8 and PyTorch renames CUDA's API."""
+
+        def as_built(text: str) -> bytes:
+            text = torch_support.with_hip_names(text) if self.options.is_extension else text
+            return (torch_support.on_cpu(text) if on_cpu else text).encode()
+
         path, copy = self.source.path, folder / "source.hip"
-        name = json.dumps(str(path), ensure_ascii=False)
-        copy.write_text(
-            f"{self._preamble()}#line 1 {name}\n{self._as_built(self.source.text)}", encoding="utf-8"
-        )
+        start = f"{self._preamble()}#line 1 {json.dumps(str(path), ensure_ascii=False)}\n"
+        copy.write_bytes(start.encode() + as_built(self.source.text))
         arguments = [*self.options.flags, "-iquote", str(path.parent), str(copy)]
         for number, (header, text) in enumerate(self.source.headers.items()):
-            if (built := self._as_built(text).encode()) != header.read_bytes():
+            if (built := as_built(text)) != header.read_bytes():
                 (folder / f"{number}.h").write_bytes(built)
                 arguments += ["-Xclang", "-remap-file", "-Xclang", f"{header};{folder}/{number}.h"]
         return arguments
-
-    def _device_pass(self, inputs: list[str], ir: Path) -> None:
-        self._run(
-            ["--cuda-device-only", *self._wave], [*inputs, "-include", str(_HOOKS), *_FLAGS["device"]], ir
-        )
-        self.generate_code(ir, "-o", os.devnull)
 
     def generate_code(self, ir: Path, *output: str) -> Build:
         """Only the back end knows whether the target has each instruction, and enough LDS."""
@@ -156,10 +151,10 @@ class Unit:
     def _run(self, side: list[str], arguments: list[str], output: Path) -> None:
         command = [*self.command, *side]
 
-        def attempt(*flags: str) -> Build:
-            return self.compiler.build(
-                [*command, *flags, *arguments, *_output_flags(output)], self.options.target.name
-            )
+        def attempt(*precompiled: str) -> Build:
+            """With no precompiled headers, the source is compiled as it would be for a GPU."""
+            files = [*self._copies(output.parent, on_cpu=bool(precompiled)), *_output_flags(output)]
+            return self.compiler.build([*command, *precompiled, *arguments, *files], self.options.target.name)
 
         if not (self.options.is_extension and self.source.uses_torch):
             if not (done := attempt()).ok:

@@ -13,7 +13,7 @@ from amdkernel.inspection.kernels import KernelReport, inspect_kernel
 from amdkernel.text import read_text
 from amdkernel.toolchain.assembler import assemble
 from amdkernel.toolchain.build import Build, Kernel
-from amdkernel.toolchain.hip import compile_hip
+from amdkernel.toolchain.real_binding import compile_extension
 from amdkernel.toolchain.triton_file import Shape, compile_triton
 
 _LANGUAGES = {
@@ -126,7 +126,7 @@ def _compile_sources(paths: Sequence[Path], arch: str, flags: Sequence[str]) -> 
 
 
 def _compile_hip(path: Path, arch: str, flags: Sequence[str]) -> Build:
-    build = compile_hip(path, arch, flags)
+    build = compile_extension(path, arch, flags)
     if header := build.missing_library_header:
         raise CouldNotRunError(
             f"this machine lacks {header}. Install that library's development package, or pass its include "

@@ -61,7 +61,7 @@ def test_inspection_turns_to_pytorchs_own_headers_when_declarations_fall_short(t
         #include <torch/types.h>
         #include <ATen/AccumulateType.h>
         template <class T> __global__ void square(T* x) { at::acc_type<T, true> v = *x; *x = v * v; }
-        void run(torch::Tensor x, cudaStream_t stream) { square<<<1, 1, 0, stream>>>(x.data_ptr<at::Half>()); }"""
+        void run(torch::Tensor x, cudaStream_t s) { square<<<1, 1, 0, s>>>(x.data_ptr<at::Half>()); }"""
     )
     (kernel,) = compile_extension(tmp_path / "k.cu", "gfx942").kernels
     assert kernel.name == "square<c10::Half>" and kernel.widths("load") == {16: 1}

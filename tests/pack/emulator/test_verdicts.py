@@ -38,6 +38,7 @@ def test_several_sources_and_an_include_folder(tmp_path):
 
 CUDA_HEADER = """
 #include <ATen/cuda/CUDAContext.h>
+#include <ATen/AccumulateType.h>
 #include <c10/util/Float8_e4m3fnuz.h>
 #include <cuda_runtime.h>
 using Fp8 = c10::Float8_e4m3fnuz;
