@@ -21,7 +21,7 @@ from amdkernel.text import read_text
 from amdkernel.toolchain.extension import Extension, Function, registered_operators
 
 _NEEDS_GPU_BUILD = re.compile(
-    r"not (?:compiled|linked) with|'(?:CUDA|HIP)' backend|ATen_cuda|pinned|NVIDIA driver"
+    r"not (?:compiled|linked) with|'(?:CUDA|HIP)' backend|ATen_cuda|pinned|NVIDIA driver|is on CPU, but exp"
 )
 _loaded: dict[Path, Extension] = {}
 

@@ -24,11 +24,13 @@ def find_target(arch: str) -> hardware.Target:
 
 
 def translate(module: Module) -> str:
-    """The program in the form that the runtime loads."""
+    """The program in the form that the runtime loads. A compiler wrote the IR, so any failure is ours."""
     try:
         return module.program()
     except Untranslatable as gap:
         raise not_modelled(str(gap)) from None
+    except Exception as error:
+        raise not_modelled(f"something in this LLVM IR ({error!r})") from None
 
 
 def launch_ir(

@@ -108,3 +108,12 @@ def test_what_is_not_modelled_stops_only_a_kernel_that_reaches_it():
     assert launch("assembly_with_a_label", INDICES + 1)[0] == 1
     with pytest.raises(emulator.CannotRun, match=r"inline assembly \(s_cbranch_scc1.*no verdict"):
         launch("assembly_with_a_label")
+
+
+@pytest.mark.parametrize(
+    "line", ["%x = add i32 1, one", "%x = fadd fp128 %y, %y", "call void @llvm.new.thing()"]
+)
+def test_ir_that_cannot_be_read_is_never_the_kernels_fault(line):
+    ir = f"define amdgpu_kernel void @k() {{\n  {line}\n  ret void\n}}\n"
+    with pytest.raises(emulator.CannotRun, match="no verdict"):
+        emulator.launch_ir(ir, "k", [1], [64], [], arch="gfx942")

@@ -100,3 +100,9 @@ def test_a_32_lane_reduction_is_right_only_where_waves_have_32_lanes(tmp_path, t
     arguments = ("--arch", target, "--source", "device.hip", "-D", f"WIDTH={64 if code else 32}")
     done = verify(tmp_path, binding, *arguments, task=CASES / "sum_task.py")
     assert (done.code, done.json["failure"]) == (code, "values" if code else None), done.out
+
+
+def test_an_error_inside_the_emulator_is_no_verdict(tmp_path):
+    kernel = "from amdkernel import emulator\ndef run(x): emulator.launch_triton(None, (1,), [x])"
+    done = verify(tmp_path, kernel, "--triton", "compiled")
+    assert done.code == 2 and "the emulator failed" in done.json["reason"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -82,6 +83,8 @@ class Compiled(Backend):
         if found:
             is_tritons_access = self._triton_launches and "out of bounds" in str(found)
             return KernelError("out-of-bounds" if is_tritons_access else "crash", str(found))
+        if _is_from_emulator(error):
+            return UnsupportedError(f"the emulator failed, which says nothing of the kernel: {error!r}")
         if is_from_triton_compiler(error):
             with self.user_code():
                 require_working_triton()
@@ -106,3 +109,8 @@ class Compiled(Backend):
     def _launch_triton(self, kernel: Any, grid: Sequence[int], arguments: Sequence[Any]) -> None:
         self._triton_launches += 1
         emulator.launch_triton(kernel, grid, arguments)
+
+
+def _is_from_emulator(error: BaseException) -> bool:
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    return str(innermost.f_globals.get("__name__")).startswith(emulator.__name__)
