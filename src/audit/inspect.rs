@@ -44,7 +44,7 @@ impl Role {
 pub fn file(path: &PackPath, file: &File, role: Role) -> io::Result<Vec<Finding>> {
     let finding = |rule, line, detail| Finding { rule, skill: None, path: path.clone(), line, detail };
     let bytes = file.read()?;
-    let is_script = bytes.starts_with(b"#!") || path.has_extension(SHELL_SCRIPTS) || path.has_extension(OTHER_SCRIPTS);
+    let is_script = bytes.starts_with(b"#!") || has_script_name(path);
     // Compressed data holds every byte sequence by chance. A stray NUL must not hide a page or a script, though.
     let is_text = is_script || path.is_markdown() || path.has_extension(&["txt"]) || looks_like_text(&bytes);
     let mut found = Vec::new();
@@ -79,6 +79,10 @@ pub fn file(path: &PackPath, file: &File, role: Role) -> io::Result<Vec<Finding>
         found.push(finding(rule, Some(line), one_line(&secrets::redact(&detail))));
     }
     Ok(found)
+}
+
+pub fn has_script_name(path: &PackPath) -> bool {
+    path.has_extension(SHELL_SCRIPTS) || path.has_extension(OTHER_SCRIPTS)
 }
 
 /// At most the first `DETAIL_BYTES` of a text.

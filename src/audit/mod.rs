@@ -14,6 +14,7 @@ use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use serde::Serialize;
 
+pub use inspect::has_script_name;
 pub use rule::Rule;
 
 use crate::pack::parts::Parts;

@@ -8,12 +8,10 @@ use super::Transaction;
 use super::deploy::Deployment;
 use super::lock::LockEntry;
 use super::originals::Originals;
+use crate::audit::has_script_name;
 use crate::install::receipt::{Entry, Files, Provenance, SkillRecord};
 use crate::install::{Items, Owner, PackId, Record};
 use crate::pack::PackPath;
-
-const SCRIPT_EXTENSIONS: &[&str] =
-    &["sh", "bash", "zsh", "py", "js", "mjs", "cjs", "ts", "rb", "pl", "ps1", "bat", "cmd"];
 
 #[derive(Serialize)]
 pub struct PackChange {
@@ -168,9 +166,10 @@ impl Transaction<'_> {
             .filter(|path| old.get(*path) != new.get(*path) && !is_known_same(path))
             .collect();
         for path in paths {
-            if new.get(path).is_some_and(|entry| {
-                matches!(entry, Entry::File { executable: true, .. }) || path.has_extension(SCRIPT_EXTENSIONS)
-            }) {
+            if new
+                .get(path)
+                .is_some_and(|entry| matches!(entry, Entry::File { executable: true, .. }) || has_script_name(path))
+            {
                 scripts.insert(path.clone(), if old.contains_key(path) { "changed" } else { "new" });
             }
             let Some(diffs) = diffs.as_mut() else { continue };

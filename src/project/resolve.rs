@@ -137,9 +137,10 @@ pub fn open_as_locked(env: &Env, source: &Source, entry: &LockEntry) -> Result<O
     env.open(source, entry.pin.commit.as_deref()).or_else(|error| {
         let Some(Changed { found, .. }) = error.downcast_ref() else { return Err(error) };
         let opened = env.open(source, Some(found))?;
-        let now = Chooser::for_entry(&opened.pack, entry).and_then(|chooser| chooser.digests_for(entry));
-        let is_same = now.is_ok_and(|now| now == entry.skills);
-        if is_same { Ok(Opened { commit: entry.pin.commit.clone(), ..opened }) } else { Err(error) }
+        let is_same = Chooser::for_entry(&opened.pack, entry).and_then(|chooser| {
+            Ok(chooser.digests_for(entry)? == entry.skills && super::parts::changed_since(entry, &chooser)?.is_empty())
+        });
+        if is_same.unwrap_or(false) { Ok(Opened { commit: entry.pin.commit.clone(), ..opened }) } else { Err(error) }
     })
 }
 

@@ -284,6 +284,21 @@ fn a_teammate_can_sync_while_only_other_skills_of_a_site_change() {
 }
 
 #[test]
+fn a_download_whose_installed_command_changed_is_not_synced() {
+    let (s, server) = (Sandbox::with_demo(), Server::start());
+    let serve = |body: &str| {
+        s.write("pack/commands/ship.md", format!("---\ndescription: Ships.\n---\n{body}\n"));
+        server.serve("/kit.zip", download_of_pack(&s, "zip")).url("/kit.zip")
+    };
+    s.ok(&format!("{} --with commands", install(&serve("One."))));
+    serve("Two.");
+    s.remove("project/.claude")
+        .remove("home/.cache")
+        .refuses("sync project", 2)
+        .says("has changed since it was locked");
+}
+
+#[test]
 fn a_bad_index_is_refused_with_its_fault() {
     let (s, server) = (Sandbox::new(), Server::start());
     s.refuses(&install(&server.url("")), 2).says("nor a site with .well-known/agent-skills/index.json");
