@@ -57,7 +57,7 @@ def excerpt(log: str) -> str:
 def failed_build(log: str) -> EmulatorError:
     """Blames the source only for a compiler's own complaint about it."""
     error = first_error(log)
-    if "unsupported target" in error:  # a kernel's way to say that it is for other GPUs
+    if re.search("unsupported (?:target|CK)", error):  # a kernel's way to ask for another GPU or CK
         return CannotRun(error.partition("error:")[2].strip().strip('"'))
     if header := _LIBRARY_HEADER.search(error):
         hint = (

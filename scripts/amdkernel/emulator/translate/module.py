@@ -86,7 +86,8 @@ class Module:
         before, _ = self._declarations[symbol]
         if f"addrspace({LDS})" not in before:
             return 1 + self._variables.number(symbol), 0
-        return 0, self._lds_arrays.number("dynamic" if "external" in before else symbol) << OFFSET_BITS
+        is_dynamic = "external" in before and not self._variable_parser(symbol)[0].size
+        return 0, self._lds_arrays.number("dynamic" if is_dynamic else symbol) << OFFSET_BITS
 
     def site(self, line: str) -> int:
         """The number of the text that gives an instruction's innermost position outside a library."""
