@@ -23,7 +23,7 @@ from amdkernel.harness.tensors import (
     roundoff,
 )
 from amdkernel.harness.ties import ORDERS, Ties
-from amdkernel.harness.tolerance import LONGEST_CHAIN, Expected, compare, row_rms
+from amdkernel.harness.tolerance import LONGEST_CHAIN, Expected, compare, row_rms, staging_factor
 from amdkernel.harness.widen import Float64
 
 _NUDGE = 2.0**-40
@@ -69,8 +69,9 @@ def expect(task: Task, case: Case, note: Callable[[str], None]) -> Expectation:
         exact = [output.double() if is_float(output) else output for output in native]
         length = min(max((max(x.shape, default=1) for x in only_tensors(inputs)), default=1), LONGEST_CHAIN)
         sensitivities: Sequence[Any] = [0.0] * len(exact)
+        depth = 1
     else:
-        exact, length = widened
+        exact, length, depth = widened
         sensitivities = _sensitivities(reference, inputs, exact)
 
     if inputs.need_gradients:  # the backward pass's sums, such as a weight's over all rows, go unseen
@@ -82,6 +83,7 @@ def expect(task: Task, case: Case, note: Callable[[str], None]) -> Expectation:
     for value, own, sensitivity in zip(exact, natives, sensitivities, strict=True):
         allowed = _output_dtypes(value, own, case.dtype)
         working = max(task.roundoff, _working_roundoff(case.dtype), _working_roundoff(allowed[0], fp8=False))
+        working *= staging_factor(depth)
         alike = own if own is not None and own.shape == value.shape else None
         outputs.append(
             Expected(value, allowed, alike, sensitivity, working, length, case.extreme, task.integer_slack)
@@ -137,16 +139,16 @@ def _run(task: Task, case: Case, original: Inputs, inputs: Sequence[Any]) -> lis
     return [output.detach() if output.requires_grad else output for output in outputs]
 
 
-def _run_widened(reference: _Reference, inputs: Sequence[Any]) -> tuple[list[Tensor], int]:
+def _run_widened(reference: _Reference, inputs: Sequence[Any]) -> tuple[list[Tensor], int, int]:
     with Float64() as mode:
         outputs = reference(inputs)
-    return [mode.result(output).detach() for output in outputs], mode.reduction_length
+    return [mode.result(output).detach() for output in outputs], mode.reduction_length, mode.reduction_depth
 
 
 def _mark_what_ties_decide(outputs: Sequence[Expected], reference: _Reference, inputs: Sequence[Any]) -> None:
     for order in ORDERS:
         with Ties(order):
-            others, _ = _run_widened(reference, clone_all(inputs))
+            others, *_ = _run_widened(reference, clone_all(inputs))
         for output, other in zip(outputs, others, strict=True):
             if other.shape != output.exact.shape or not other.numel():
                 continue

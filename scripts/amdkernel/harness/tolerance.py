@@ -16,6 +16,8 @@ LONGEST_CHAIN = 1 << 16
 _EXTREME_HEADROOM = 8
 # Near zero, honest formulas such as 2 * sigmoid(2x) - 1 keep only their absolute accuracy.
 _FLOOR_NEAR_ZERO = 1e-6
+# Reductions that feed one another. Attention has three, and a recurrence runs in fewer than it shows.
+_USUAL_DEPTH, _MOST_DEPTH = 3, 12
 _SHORTEST_ROW = 16
 _FEWEST_FOR_AVERAGE = 256
 
@@ -78,6 +80,11 @@ def compare(got: Tensor, expected: Expected) -> Comparison:
         return Comparison(ratio, allowed)
     rounding = storing * _rms(size) + (working + summing) / 2 * _rms(scale) + floor
     return Comparison(ratio, allowed, _rms(error) / max(rounding, 2 * _rms(native_error)))
+
+
+def staging_factor(depth: int) -> float:
+    """Each reduction that feeds another is a place to round to 16 bits, and such errors add in quadrature."""
+    return math.sqrt(min(max(depth, _USUAL_DEPTH), _MOST_DEPTH) / _USUAL_DEPTH)
 
 
 def row_rms(values: Tensor) -> Tensor:

@@ -228,7 +228,10 @@ class Judge:
             self.result = interpreted
         elif compiled.verdict == COULD_NOT_RUN:
             compiled.reason += f"\nBefore that, with Triton's interpreter: {interpreted.reason}"
-        elif compiled.failure != "build" and compiled.reason.partition(": ")[0] == said.partition(": ")[0]:
+        elif (
+            compiled.failure == interpreted.failure
+            and compiled.reason.partition(": ")[0] == said.partition(": ")[0]
+        ):
             self.result = interpreted  # they fail on the same case, and this one went on to the others
 
     def _try(self, case: Case) -> None:

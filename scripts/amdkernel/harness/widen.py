@@ -32,6 +32,7 @@ class Float64(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.reduction_length = 1
+        self.reduction_depth = 0  # the most reductions that feed one another
         self._widened: dict[int, tuple[Tensor, Tensor]] = {}
         self._before_fp8: dict[int, tuple[Tensor, Tensor]] = {}
 
@@ -53,10 +54,21 @@ class Float64(torch.overrides.TorchFunctionMode):
         result = function(*args, **kwargs)
         if not is_float(result):
             return result
-        self.reduction_length = max(self.reduction_length, _length(name, (args, kwargs), result))
+        operands = only_tensors(tree_leaves((args, kwargs)))
+        length = _length(name, operands, result)
+        depth = max((getattr(operand, "reduction_depth", 0) for operand in operands), default=0) + (
+            length > 1
+        )
+        self.reduction_length, self.reduction_depth = (
+            max(self.reduction_length, length),
+            max(self.reduction_depth, depth),
+        )
         if name in ("to", "type") and is_fp8(result.dtype) and is_float(args[0]):
             self._before_fp8[id(result)] = (result, args[0])
-        return result.double() if result.dtype in _NARROW else result
+        result = result.double() if result.dtype in _NARROW else result
+        if depth:
+            result.reduction_depth = depth
+        return result
 
     def _widen(self, value: Any) -> Any:
         if isinstance(value, torch.dtype):
@@ -68,9 +80,9 @@ class Float64(torch.overrides.TorchFunctionMode):
         return self._widened[id(value)][1]
 
 
-def _length(name: str, arguments: Any, result: Tensor) -> int:
+def _length(name: str, tensors: list[Tensor], result: Tensor) -> int:
     """About how many terms one element of the result sums."""
-    operands = [operand for operand in only_tensors(tree_leaves(arguments)) if operand.dim()]
+    operands = [operand for operand in tensors if operand.dim()]
     if not operands or not result.numel():
         return 1
     if _SHRINKS.fullmatch(name):

@@ -61,6 +61,12 @@ def test_the_compiled_code_overrules_a_mistake_of_the_interpreter(tmp_path):
     assert "interpreter gets this kernel wrong" in result["notes"][0]
 
 
+def test_a_false_assumption_is_left_to_the_compiled_code_and_hides_no_real_fault(tmp_path):
+    assuming = edited(PLAIN, "    at = ", "    tl.assume(n != 300)\n    at = ")
+    assert verify(tmp_path, DOUBLE, assuming)["verdict"] == "right"
+    assert verify(tmp_path, DOUBLE, edited(assuming, "* 2,", "* 3,"))["failure"] == "values"
+
+
 def test_wrong_in_both_is_wrong(tmp_path):
     assert verify(tmp_path, DOUBLE, edited(PLAIN, "* 2,", "* 3,"))["failure"] == "values"
 

@@ -65,6 +65,16 @@ CASES = {
             ".to(q.dtype).float() @ v.float()).to(q.dtype)"
         ),
     ),
+    "a-pipeline-that-rounds-between-its-stages": (
+        samples.task(
+            "randn(*shape), torch.linalg.qr(torch.randn(12, 64, 64))[0].to(dtype)",
+            "lambda x, ws: __import__('functools').reduce(torch.mm, ws.float(), x.float()).to(x.dtype)",
+            "[(64, 64)]",
+            "bfloat16",
+            "FIXED_DIMS = [1]",
+        ),
+        in_pytorch("lambda x, ws: __import__('functools').reduce(torch.mm, ws, x)"),
+    ),
     "winograd-convolution": (
         samples.task(
             "randn(*shape), randn(8, 3, 3, 3)", "torch.conv2d", "[(16, 3, 32, 32)]", extra="FIXED_DIMS = [1]"

@@ -108,7 +108,9 @@ class Interpreter(Backend):
     def blame(self, error: BaseException) -> Exception:
         """An exception inside a kernel may be one that a GPU would not raise, unless it is an assertion."""
         is_inside = any(type(link).__name__ == "InterpreterError" for link in causes(error))
-        if is_inside and not isinstance(causes(error)[-1], AssertionError):
+        root = causes(error)[-1]
+        # A false tl.assume may or may not mislead the compiler, and only its code can show which.
+        if is_inside and (not isinstance(root, AssertionError) or "Assume failed" in str(root)):
             return InterpreterGapError(f"Triton's interpreter cannot run this kernel.\n{explain(error)}")
         return super().blame(error)
 
