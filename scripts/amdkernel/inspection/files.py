@@ -132,8 +132,8 @@ def _compile_hip(path: Path, arch: str, flags: Sequence[str]) -> Build:
             f"this machine lacks {header}. Install that library's development package, or pass its include "
             "folder with -I; for CK, CK_PATH may name a checkout."
         )
-    if not build.ok and (refusal := re.search(r'error: "?(unsupported target[^"\n]*)', build.log)):
-        raise CouldNotRunError(f"{path} is not for {arch}: {refusal[1]}")
+    if not build.ok and (refusal := re.search(r'error: .*?(unsupported (?:target|CK)[^"\n]*)', build.log)):
+        raise CouldNotRunError(f"{path} refuses this build for {arch}: {refusal[1]}")
     if "'cuda" in build.log and "file not found" in build.log:
         build.notes.append("It includes CUDA's headers: port it to HIP first.")
     return build

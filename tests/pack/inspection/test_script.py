@@ -55,7 +55,7 @@ def test_a_source_error_exits_1_with_its_line(inspect):
 
 def test_a_kernel_that_refuses_the_target_is_not_a_failed_build(inspect):
     result = inspect("k.hip", '#error "unsupported target: needs WMMA"\n', *NO_HEADERS)
-    assert (result.returncode, "not for gfx942: unsupported target: needs WMMA" in result.stderr) == (2, True)
+    assert (result.returncode, "for gfx942: unsupported target: needs WMMA" in result.stderr) == (2, True)
 
 
 def test_a_ck_file(inspect):

@@ -79,6 +79,10 @@ class _BlockPointer:
 
 
 def _integers(values: Any) -> list[int]:
-    values = getattr(values, "value", values)  # of a constexpr
+    values = _plain(values)
     items = values if isinstance(values, (tuple, list, tl.tuple)) else [values]
-    return [int(x.handle.data.item() if isinstance(x, tl.tensor) else getattr(x, "value", x)) for x in items]
+    return [int(x.handle.data.item() if isinstance(x, tl.tensor) else _plain(x)) for x in items]
+
+
+def _plain(value: Any) -> Any:
+    return value.value if isinstance(value, tl.constexpr) else value

@@ -40,13 +40,13 @@ class Interpreter(Backend):
         self._launches = 0
         self._watch: TritonWatch | None = None
         self._extents: list[tuple[str, int, int]] = []
-        self._plain_launch = GridExecutor.__call__
         self._executor: Any = None
         self._programs: waiting.Programs | None = None
         self._gaps: dict[str, None] = {}
         np.seterr(all="ignore")
         narrow_floats.patch_interpreter()
         language_fixes.patch_interpreter()
+        self._plain_launch = GridExecutor.__call__
         call_before(GridExecutor, "__call__", self._start_launch)
         block_pointers.restore_if_removed(lambda: self._gaps.setdefault(_BLOCK_POINTERS))
         call_before(InterpreterBuilder, "set_grid_dim", self._schedule)
