@@ -75,7 +75,8 @@ fn check_sees_every_kind_of_drift_offline() {
     let before = s.stamps("");
     insta_cmd::assert_cmd_snapshot!(s.command("check project --diff"));
     assert_eq!(s.stamps(""), before);
-    s.remove("home/.cache").run("check project --diff").exits(1).says("has not been fetched");
+    s.remove("home/.cache").run("check project --diff").exits(1).says("+mine");
+    s.remove("project/.cursor/skills/demo").run("check project --diff").exits(1).says("has not been fetched");
     s.refuses("check home", 2).says("nothing to check");
 }
 
