@@ -84,7 +84,9 @@ class KernelProcess:
             return answer["result"]
         if answer["fault"] in _NOT_THE_KERNELS:
             raise _NOT_THE_KERNELS[answer["fault"]](answer["message"])
-        raise KernelError(answer["fault"], answer["message"])
+        # LLVM prints its diagnostics, and Triton's exception says only that it failed.
+        printed = self._log_tail() if answer["fault"] == "build" else ""
+        raise KernelError(answer["fault"], answer["message"] + (printed if "error" in printed else ""))
 
     def outputs(self, device: str) -> list[Tensor]:
         """Those of the last request that delivered any."""

@@ -67,6 +67,12 @@ def test_a_false_assumption_is_left_to_the_compiled_code_and_hides_no_real_fault
     assert verify(tmp_path, DOUBLE, edited(assuming, "* 2,", "* 3,"))["failure"] == "values"
 
 
+def test_the_assemblers_own_words_are_shown(tmp_path):
+    assembly = "tl.inline_asm_elementwise('v_no_such $0, $1', '=v,v', [at], tl.int32, True, 1)"
+    result = verify(tmp_path, DOUBLE, edited(PLAIN, "* 2,", f"* {assembly},"), "--triton=compiled")
+    assert (result["failure"], "v_no_such v" in result["reason"]) == ("build", True), result["reason"]
+
+
 def test_wrong_in_both_is_wrong(tmp_path):
     assert verify(tmp_path, DOUBLE, edited(PLAIN, "* 2,", "* 3,"))["failure"] == "values"
 

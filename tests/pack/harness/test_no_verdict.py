@@ -12,7 +12,7 @@ from harness import forked, samples
 from harness.forked import edited
 from harness.samples import SOFTMAX, softmax_task
 
-ASSEMBLY = "tl.inline_asm_elementwise('v_cubeid_f32 $0, $1, $1, $1', '=v,v', [x], tl.float32, True, 1)"
+ASSEMBLY = "tl.inline_asm_elementwise('v_frexp_mant_f32 $0, $1', '=v,v', [x], tl.float32, True, 1)"
 TASK = softmax_task()
 NEVER_ALLOCATED = samples.task(
     "randn(*shape) if device == 'meta' else __import__('os')._exit(70)", "torch.sin", "[(65536, 65536)]"
@@ -44,7 +44,7 @@ CASES = {
         TASK,
         edited(SOFTMAX, "x - tl.max(x)", ASSEMBLY),
         [],
-        "v_cubeid_f32",
+        "v_frexp_mant_f32",
     ),
     "only-a-fall-back-ran": (
         TASK,

@@ -38,5 +38,6 @@ def start(name: str, host: Host) -> Backend:
         return getattr(import_module(f"{__name__}.{name}"), _CLASSES[name])(host)
     except (ImportError, AttributeError) as error:
         raise UnsupportedError(
-            f"the harness cannot drive this PyTorch or Triton ({error}). It needs a recent one. {SET_UP_HINT}"
+            f"the harness cannot drive this PyTorch or Triton ({error}). It is made for Triton 3.6 to 3.9. "
+            f"{SET_UP_HINT}"
         ) from None
