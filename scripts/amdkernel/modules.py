@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import hashlib
 import importlib
 import importlib.util
@@ -16,6 +17,7 @@ from types import ModuleType
 from amdkernel.text import read_text
 
 _NOT_THE_USERS = (Path(__file__).resolve().parent, Path(sysconfig.get_path("stdlib")).resolve())
+_LIBRARIES = ("torch", "triton", "numpy")
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -50,7 +52,19 @@ def load_module(path: Path | str, import_dirs: Sequence[Path] = ()) -> ModuleTyp
 def is_users_file(path: Path | str) -> bool:
     """Whether it is neither this package's, nor Python's own, nor an installed library's."""
     real = Path(path).resolve()
-    return not _INSTALLED.intersection(real.parts) and not any(map(real.is_relative_to, _NOT_THE_USERS))
+    others = [*_NOT_THE_USERS, *_library_folders()]
+    return not _INSTALLED.intersection(real.parts) and not any(map(real.is_relative_to, others))
+
+
+def _library_folders() -> list[Path]:
+    """On a ROCm machine, these are often built from source and lie outside site-packages."""
+    modules = (sys.modules.get(name) for name in _LIBRARIES)
+    return [_folder_of(file) for module in modules if (file := getattr(module, "__file__", None))]
+
+
+@functools.cache
+def _folder_of(file: str) -> Path:
+    return Path(file).resolve().parent
 
 
 def _import_package(path: Path, tree: ast.Module) -> str:
@@ -82,7 +96,7 @@ def _is_or_can_be(top: Path) -> bool:
         return False
     if top.name in sys.modules:
         return str(top) in getattr(sys.modules[top.name], "__path__", ())
-    return top.name not in ("torch", "triton", "numpy")
+    return top.name not in _LIBRARIES
 
 
 def _import_folder_as(name: str, folder: Path) -> None:

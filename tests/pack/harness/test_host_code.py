@@ -10,6 +10,7 @@ import triton
 from amdkernel.harness.backends.base import Backend, Host
 from amdkernel.harness.machine import Machine
 from amdkernel.harness.results import KernelError, UnsupportedError
+from amdkernel.modules import is_users_file
 
 BACKEND = Backend(Host(Machine("cpu", "gfx942"), Path(), list, lambda: None, nullcontext))
 RUNS = [
@@ -50,3 +51,9 @@ def test_what_fails_is_blamed_rightly(code, kind):
     with pytest.raises(Exception) as raised:
         run(code)
     assert type(BACKEND.blame(raised.value)) is kind
+
+
+def test_a_triton_that_was_built_from_source_is_not_the_users_code(tmp_path, monkeypatch):
+    monkeypatch.setattr(triton, "__file__", str(tmp_path / "triton/__init__.py"))
+    assert not is_users_file(tmp_path / "triton/language/core.py")
+    assert is_users_file(tmp_path / "kernel.py")
