@@ -2,7 +2,7 @@
 
 Under each supported Triton version, every launch of recipecheck/launches.py must compile for the recipe's
 targets with no spills, fit in LDS, load 128 bits and use the native MFMA, and the recipe must pass
-verify_correctness.py --quick. A version is installed beside the toolchain of tools/dev on first use.
+verify_correctness.py. A version is installed beside the toolchain of tools/dev on first use.
 The CK recipes get the same checks on both targets, for each way in which their K loop can end.
 
 Exit 0: all pass. 1: one does not. 2: could not check.
@@ -104,7 +104,7 @@ def compile_faults(recipe: Recipe) -> Iterator[str]:
 
 
 def numeric_faults(kernel: Path, arch: str) -> Iterator[str]:
-    command = [sys.executable, str(REPO / "scripts" / "verify_correctness.py"), "--json", "--quick"]
+    command = [sys.executable, str(REPO / "scripts" / "verify_correctness.py"), "--json", "--seeds=1"]
     command += [
         f"--task={kernel.with_name('task.py')}",
         f"--kernel={kernel}",

@@ -4,6 +4,8 @@ Run as a script, it only compiles, for the target in ARCH: see README.md.
 """
 
 import os
+import runpy
+from pathlib import Path
 
 import flydsl.compiler as flyc
 import flydsl.expr as fx
@@ -135,7 +137,6 @@ def lds_tiles() -> list[fx.Tensor]:
 
 
 if __name__ == "__main__":
-    from task import BENCH_SHAPE, make_inputs
-
+    task = runpy.run_path(str(Path(__file__).with_name("task.py")))
     os.environ["COMPILE_ONLY"] = "1"
-    run(*make_inputs(BENCH_SHAPE, torch.bfloat16, "meta"))
+    run(*task["make_inputs"](task["BENCH_SHAPE"], torch.bfloat16, "meta"))

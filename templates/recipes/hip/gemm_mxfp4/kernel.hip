@@ -51,7 +51,7 @@ struct Copier {
 #pragma unroll
     for (int i = 0; i < kCopies; ++i) {
       const int row = (threadIdx.x + i * kThreads) / kChunks, chunk = swizzle(row, threadIdx.x % kChunks);
-      const Chunk* source = values + unsigned((min(row, last_row) * steps + step) * kChunks + chunk);
+      [[maybe_unused]] const Chunk* source = values + unsigned((min(row, last_row) * steps + step) * kChunks + chunk);
 #ifdef __HIP_DEVICE_COMPILE__  // the host's pass would refuse a size that only gfx950 has
       __builtin_amdgcn_global_load_lds((void*)source, (void*)&stage.values[i * kThreads + wave * 64], 16, 0, 0);
 #endif
