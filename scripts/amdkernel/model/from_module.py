@@ -47,6 +47,7 @@ class _Sample:
     tensors: list[Any]  # the arguments, then the module's parameters and buffers
     weights: int  # how many of them are the module's
     function: Callable[..., tuple[Any, ...]]  # of those tensors
+    objects: list[str]  # the classes of arguments that are neither tensors nor plain values
     calls: int = 0
 
     @property
@@ -97,7 +98,13 @@ def _extract(live: LiveModel, target: str) -> ExtractedTask:
             name, target, task_file.write(draft), True, summary, [left_out] * (covered < total)
         )
     except UnusableError as error:
-        return ExtractedTask(name, target, "", summary=f"No task: {error}. Try a smaller part of it.")
+        advice = "Try a smaller part of it."
+        if objects := ordered[0].objects:
+            advice = (
+                f"It takes a {objects[0]}, which a task cannot hold. Run the model without one, as with "
+                "use_cache=False, or extract a smaller part."
+            )
+        return ExtractedTask(name, target, "", summary=f"No task: {error}. {advice}")
 
 
 @contextmanager
@@ -176,7 +183,8 @@ def _sample(called: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple
         return tuple(only_tensors(tree_flatten(result)[0]))
 
     tensors = [*(leaves[at] for at in places), *(weight.detach() for weight in state.values())]
-    sample = _Sample([*names, *state], tensors, len(state), function)
+    objects = [type(leaf).__name__ for leaf in constants if hasattr(leaf, "__dict__")]
+    sample = _Sample([*names, *state], tensors, len(state), function, objects)
     settings = [value for value in vars(called).values() if isinstance(value, float)] if is_module else []
     options = [leaf if isinstance(leaf, _SETTINGS) else type(leaf) for leaf in [*constants, *settings]]
     return (type(called), repr(options), sample.shape, tuple(tensor.dtype for tensor in tensors)), sample
@@ -207,6 +215,7 @@ def _traced(sample: _Sample, names: list[str]) -> str:
     body = textwrap.dedent(source[source.index("def forward") :].partition("\n")[2])
     body = re.sub(r";  (?:\w+ = )+None", "", body).strip()
     body = re.sub(r"\bdevice\(type='\w+'(?:, index=\d+)?\)", f"{names[0]}.device", body)
+    body = re.sub(r"torch\.ops\.aten\.to\.(?:device|dtype)\((\w+), ", r"\1.to(", body)
     return re.sub(r"\b(inf|nan)\b", r"torch.\1", body).replace(".default(", "(")
 
 

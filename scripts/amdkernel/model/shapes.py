@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 _WIDEST, _MOST_ROWS, _LONG = 128, 256, 64
+_SMALL_ENOUGH = 1 << 18  # elements
 _SHORT_LENGTHS = (11, 5, 7, 19, 23)  # the first is listed in the task, and the others are its unseen shapes
 
 
@@ -37,7 +38,7 @@ class Layout(NamedTuple):
 Shape = tuple[Layout, ...]  # one for each input
 
 
-def smaller(shape: Shape, fixed: Collection[int] = ()) -> Iterator[list[Shape]]:
+def smaller(shape: Shape, fixed: Collection[int] = ()) -> list[list[Shape]]:
     """Families of shapes, from the boldest to the real one. The first that the operation accepts is used.
 
     Equal sizes stay equal. `fixed` are those that belong to the model, such as its weights' sizes.
@@ -49,9 +50,12 @@ def smaller(shape: Shape, fixed: Collection[int] = ()) -> Iterator[list[Shape]]:
     # A multiple of 8 stays one, since a kernel may rely on that for its vector loads.
     narrower = {size: 72 + 8 * place + size % 8 for place, size in enumerate(wide)}
     batch = [size for layout in shape[:1] for size in layout.sizes[:1] if size in rows]
-    for shrinking, base in ((rows, narrower), (rows, {}), (rows[-1:], {}), (batch, {})):
-        yield _family(shape, shrinking, base)
-    yield [shape]
+    # A vector such as the tokens' positions makes their number look like a width.
+    true_widths = {layout.sizes[-1] for layout in shape if len(layout.sizes) > 1} | set(fixed)
+    leading = sorted(sizes - true_widths, key=lambda size: (size in shape[0].sizes, size))
+    at_full_width = (_family(shape, shrinking, {}) for shrinking in (rows, leading, rows[-1:], batch))
+    families = [_family(shape, rows, narrower), *at_full_width, [shape]]
+    return sorted(families, key=lambda family: max(elements(family[0]), _SMALL_ENOUGH))
 
 
 def elements(shape: Shape) -> int:

@@ -89,7 +89,8 @@ def write(draft: Draft, run: bool = True) -> str:
                 problem = problem or failure
         if families:
             listed = list(dict.fromkeys(family[0] for family in families))[:3]
-            return _render(attempt, listed, families[0][1:])
+            declared = _with_mutations(attempt, listed[0]) if run else attempt
+            return _render(declared, listed, families[0][1:])
     raise UnusableError(f"its reference does not run on the CPU: {problem}")
 
 
@@ -109,16 +110,32 @@ def _trial(draft: Draft, shape: Shape) -> str:
     """What went wrong, or nothing."""
     if shapes.elements(shape) > _MOST_CPU_ELEMENTS:
         return "its inputs are too large"
-    names: dict[str, Any] = {}
     try:
-        exec(_render(draft, [shape], []), names)
-        inputs = names["make_inputs"](names["SHAPES"][0], names["DTYPES"][0], "cpu")
-        outputs = as_outputs(names["reference"](*inputs))
+        reference, inputs = _load(draft, shape)
+        outputs = as_outputs(reference(*inputs))
     except Exception as error:
         return f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
     if not all(isinstance(output, torch.Tensor) for output in outputs):
         return "it returns something other than tensors"
     return "" if all(each.float().isfinite().all() for each in outputs if is_float(each)) else "it gives NaN"
+
+
+def _with_mutations(draft: Draft, shape: Shape) -> Draft:
+    """An operator may write inputs that its name does not give away, as batch_norm does its statistics."""
+    if any(extra.startswith(("MUTATES", "IN_PLACE")) for extra in draft.extras):
+        return draft
+    reference, inputs = _load(draft, shape)
+    before = [each.to(torch.float64, copy=True) for each in inputs]
+    reference(*inputs)
+    written = [at for at, each in enumerate(inputs) if not torch.equal(each.double(), before[at])]
+    return replace(draft, extras=[f"MUTATES = {written}", *draft.extras]) if written else draft
+
+
+def _load(draft: Draft, shape: Shape) -> tuple[Any, Sequence[Any]]:
+    """The task's reference, and its inputs on the CPU."""
+    names: dict[str, Any] = {}
+    exec(_render(draft, [shape], []), names)
+    return names["reference"], names["make_inputs"](names["SHAPES"][0], names["DTYPES"][0], "cpu")
 
 
 def _render(draft: Draft, listed: Sequence[Shape], unseen: Sequence[Shape]) -> str:

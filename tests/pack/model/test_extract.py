@@ -53,6 +53,23 @@ def test_a_serving_operator_has_the_production_kernel_as_its_baseline(run, tmp_p
     torch.testing.assert_close(task["reference"](x, residual, weight), expected)
 
 
+def test_a_vector_of_positions_does_not_keep_the_cpu_shapes_large(run, tmp_path):
+    query, key = tensor(8192, 4096, strides=[5120, 1]), tensor(8192, 512, strides=[5120, 1])
+    arguments = [tensor(8192, dtype="long int"), query, key, scalar(64), tensor(131072, 64), scalar(True)]
+    trace = Trace().call("_C::rotary_embedding", arguments, "vllm::rotary", 70)
+    assert run("extract_task.py", trace.write(tmp_path / "t.json")).returncode == 0
+    task = load(tmp_path, "C_rotary_embedding")
+    assert [shape["query"] for shape in task["SHAPES"] + task["OTHER_SHAPES"][:1]] == [(11, 4096), (5, 4096)]
+
+
+def test_inputs_that_an_operator_writes_are_declared(run, tmp_path):
+    arguments = [tensor(4, 6, 5, dtype="float"), *[tensor(6, dtype="float")] * 4]
+    arguments += map(scalar, (True, 0.1, 1e-05, True))
+    trace = Trace().call("aten::batch_norm", arguments, "MIOpenBatchNormFwdTrain", 70)
+    assert run("extract_task.py", trace.write(tmp_path / "t.json")).returncode == 0
+    assert load(tmp_path, "batch_norm")["MUTATES"] == [3, 4]
+
+
 def test_text_in_a_trace_never_becomes_code(run, tmp_path):
     x, trace = tensor(4, 4), Trace({"name": '"""\\N \n import os'})
     trace.call("aten::pow", [x, scalar("open('made', 'w')")], ELEMENTWISE, 9)
@@ -106,7 +123,7 @@ def test_bad_input_is_exit_2_with_its_cause(run, model, tmp_path, script, argume
 def test_small_shapes_keep_views_and_equal_sizes():
     queries = Layout((8, 32, 1000, 64), (3072000, 64, 3072, 1))  # a slice of a fused projection, transposed
     angles = Layout((8, 1000, 64), (0, 64, 1))
-    for small_queries, small_angles in next(shapes.smaller((queries, angles))):
+    for small_queries, small_angles in shapes.smaller((queries, angles))[0]:
         batch, heads, tokens, size = small_queries.sizes
         assert small_angles == Layout((batch, tokens, size), (0, size, 1))
         assert small_queries.strides[1] == size
@@ -118,3 +135,21 @@ def test_a_module_with_a_matrix_product_declares_its_flops(run, model, tmp_path)
     assert run("extract_task.py", "--model", model, "--module", "lin*").returncode == 0
     task = load(tmp_path, "lin")
     assert task["flops"](task["BENCH_SHAPES"][0][0]) == 2 * 12 * 160 * 160
+
+
+WITH_A_CACHE = """
+import torch, types
+class Appends(torch.nn.Module):
+    def forward(self, x, cache):
+        cache.keys = torch.cat([cache.keys, x])
+        return cache.keys * 2
+def make_model(device): return Appends()
+def make_inputs(device): return torch.randn(3)
+def run(model, x): return model(x, types.SimpleNamespace(keys=torch.ones(2)))
+"""
+
+
+def test_a_module_that_keeps_state_gets_no_task_and_the_way_out(run, tmp_path):
+    (tmp_path / "model.py").write_text(WITH_A_CACHE)
+    done = run("extract_task.py", "--model", "model.py", "--module", "Appends")
+    assert (done.returncode, "It takes a SimpleNamespace" in done.stderr) == (2, True), done.stderr
