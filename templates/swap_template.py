@@ -15,7 +15,8 @@ from typing import Any
 from unittest import mock
 
 import torch
-from operator_template import EPSILON, rmsnorm
+from operator_template import rmsnorm
+from triton_kernel_template import EPSILON
 
 # compare_model.py fails unless each of these runs in the model.
 EXPECT = ["my_kernels::rmsnorm"]

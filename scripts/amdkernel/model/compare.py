@@ -27,6 +27,7 @@ from amdkernel.model.record import Comparison, NewKernel, Request
 from amdkernel.model.timing import Version
 from amdkernel.modules import load_module
 from amdkernel.traces import events, origins
+from amdkernel.traces.calls import timeline
 
 
 @dataclass
@@ -36,6 +37,7 @@ class _Observation:
     calls: Counter[str]  # of operators and GPU kernels, by name
     launched: dict[str, set[str]]  # the kernels under each operator
     outputs: Outputs
+    gpu_ms: float  # 0 on the CPU
 
 
 def compare(request: Request) -> Comparison:
@@ -78,6 +80,7 @@ class _Comparer:
             self.result.notes.append("These are CPU times. They say nothing about a GPU.")
         original, patched = Version("original", nullcontext), Version("patched", self._patched)
         self.result.races.append(timing.race(self.live.step, original, patched))
+        self.result.notes += self.result.races[0].host_notes(before.gpu_ms, after.gpu_ms)
         if self.request.compile:
             self._race_compiled(patched, before, exact)
 
@@ -140,7 +143,7 @@ class _Comparer:
             while operator:
                 launched[operator.name].add(name)
                 operator = operator.parent
-        return _Observation(calls, launched, found)
+        return _Observation(calls, launched, found, timeline(trace).busy_ms if trace.kernels else 0)
 
     def _prove_kernels_ran(self, before: _Observation, after: _Observation) -> None:
         new = [name for name in after.calls if name not in before.calls]

@@ -14,6 +14,7 @@ from amdkernel.report.blocks import Block, Heading, Items, Table, Text
 from amdkernel.text import read_text
 
 RECORD = "model-comparison.json"
+_HOST_BOUND = 0.8
 
 
 @dataclass
@@ -59,6 +60,16 @@ class Race:
     baseline_ms: float
     candidate_ms: float
     speedup: Speedup
+
+    def host_notes(self, baseline_gpu_ms: float, candidate_gpu_ms: float) -> list[str]:
+        """The times are those for which the GPU was busy in one step."""
+        if not 0 < candidate_gpu_ms < _HOST_BOUND * self.candidate_ms:
+            return []
+        return [
+            f"The host limits the {self.candidate} model: its kernels take {candidate_gpu_ms:.4g} ms of a "
+            f"{self.candidate_ms:.4g} ms step, and the {self.baseline}'s take {baseline_gpu_ms:.4g} ms. "
+            "Faster kernels will not shorten it. Replay a graph, or use a larger batch."
+        ]
 
 
 @dataclass

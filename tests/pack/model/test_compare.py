@@ -91,6 +91,12 @@ def test_a_patch_that_cannot_be_undone_is_exit_2_and_saves_nothing(compare, tmp_
     assert not (tmp_path / "agent_output").exists()
 
 
+def test_a_step_that_leaves_the_gpu_idle_is_blamed_on_the_host():
+    race = record.Race("original", "patched", 50, 45, None)
+    assert "kernels take 25 ms of a 45 ms step, and the original's take 37 ms" in race.host_notes(37, 25)[0]
+    assert race.host_notes(48, 43) == race.host_notes(0, 0) == []
+
+
 def test_a_damaged_record_is_left_out_of_the_report(tmp_path, capsys):
     (tmp_path / record.RECORD).write_text('{"model": 3')
     assert record.report_blocks(tmp_path) == []
