@@ -4,12 +4,15 @@ import fcntl
 import getpass
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+import pytest
 
 from amdkernel.remote import agent
 
@@ -18,6 +21,8 @@ PACKAGES = ["openssh-server", "openssh-client", "slurmctld", "slurmd", "slurm-cl
 
 def installed():
     """The packages, unpacked into a cache. That needs no root and changes nothing in the system."""
+    if not shutil.which("apt-get"):
+        pytest.skip("sshd and Slurm are fetched with apt-get, which this system lacks")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "skillpack-dev"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "servers.lock").open("w") as lock, tempfile.TemporaryDirectory(dir=cache) as scratch:
