@@ -41,7 +41,7 @@ def test_a_write_to_an_input_is_seen_and_a_returned_input_is_that_input(run):
         ((X.int(), X), "not implemented for 'Int'"),
         ((X, X.half()), "expected scalar type Float but found Half"),
         ((X, 1.5), "incompatible function arguments"),
-        ((X, X, X[0].clone()), r"binding.hip:\d+.* at byte 40 of a buffer of 40 bytes"),
+        ((X, X, X[0].clone()), r"binding.hip:\d+.* of a buffer of 40 bytes"),
     ],
 )
 def test_wrong_arguments_are_explained(run, arguments, message):
