@@ -307,7 +307,8 @@ class Judge:
         if self._met_ties:
             yield "elements that depend on the order of equal values in topk or an unstable sort"
         if untried := self.kernel.status.untried:
-            yield f"{untried} autotune configurations (raise --seeds to reach them)"
+            remedy = "leave out --quick" if result.quick else "raise --seeds"
+            yield f"{untried} of the autotune configurations ({remedy} to reach more)"
         if others := [name_of(dtype) for dtype in task.dtypes if dtype not in self.dtypes]:
             yield f"the dtypes that --dtype left out: {', '.join(others)}"
         if result.quick:
