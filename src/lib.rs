@@ -19,7 +19,6 @@ pub mod for_tests {
     pub use crate::commands::Cli;
     pub use crate::lint::rules::ALL as RULES;
     pub use crate::lint::{Profile, check, fix};
-    pub use crate::pack::markdown::Page;
     pub use crate::pack::{File, Pack, PackPath, Tree, frontmatter, markdown, mention, repair, text, yaml};
     pub use crate::render::{Layout, Options, Selection, render};
     pub use crate::report::diagnostics;

@@ -2,9 +2,10 @@
 
 use proptest::prelude::*;
 use skillpack::for_tests::diagnostics::{self, Shown};
+use skillpack::for_tests::markdown::Page;
 use skillpack::for_tests::text::{self, Edit, Encoding};
 use skillpack::for_tests::{
-    File, Layout, Options, Pack, PackPath, Page, Profile, Selection, Tree, check, fix, render, repair, yaml,
+    File, Layout, Options, Pack, PackPath, Profile, Selection, Tree, check, fix, render, repair, yaml,
 };
 
 use crate::sandbox::seeded;

@@ -39,13 +39,17 @@ def main_jobs(jobs: Jobs, folders: list[Path]) -> dict[str, str]:
     figures["Install 1,000 skills: times the time of `cp -r`"] = ratio(timed, "skillpack", "cp -r")
     timed = jobs.unchanged("1,000 skills", thousand)
     figures["The same again, unchanged: times the time of `cp -r`"] = ratio(timed, "skillpack", "cp -r")
-    figures["`status` of those: times the time of `check`"] = ratio(timed, "skillpack status", "skillpack check")
+    figures["`status` of those: times the time of `check`"] = ratio(
+        timed, "skillpack status", "skillpack check"
+    )
 
     copies = {one.name: shutil.copytree(one, jobs.scratch / one.name, symlinks=True) for one in folders}
     for label, pack in {"1,000 skills": thousand, **copies}.items():
         figures[f"Lint {label}: times as fast as agnix"] = ratio(jobs.lint(label, pack), "agnix", "skillpack")
 
-    timed = jobs.one_from_git("340 in git", packs.write_repository(jobs.scratch / "catalogue.git", 340), "s00170")
+    timed = jobs.one_from_git(
+        "340 in git", packs.write_repository(jobs.scratch / "catalogue.git", 340), "s00170"
+    )
     for state, gh in [("cold", "gh skill, with git clone"), ("cached", "gh skill, from a clone")]:
         label, ours = f"One skill of 340 in git, {state}: times as fast as", f"skillpack, {state}"
         figures[f"{label} `skills`"] = ratio(timed, "skills", ours)
@@ -54,7 +58,9 @@ def main_jobs(jobs: Jobs, folders: list[Path]) -> dict[str, str]:
     sizes = {"1,000 skills": thousand, "10,000 skills": packs.write_skills(jobs.scratch / "many", 10_000)}
     for verb, job in [("Install", jobs.install_alone), ("Lint", jobs.lint_alone)]:
         timed = job("at scale", sizes)
-        figures[f"{verb} 10,000 skills: times the time of 1,000"] = ratio(timed, "10,000 skills", "1,000 skills")
+        figures[f"{verb} 10,000 skills: times the time of 1,000"] = ratio(
+            timed, "10,000 skills", "1,000 skills"
+        )
         figures[f"{verb} 10,000 skills: peak memory, MB"] = f"{timed['10,000 skills'].peak_megabytes:.0f}"
     return figures
 
@@ -75,7 +81,8 @@ def measure(arguments: argparse.Namespace) -> int:
     is_within_limits, figures, start = True, {}, time.monotonic()
     for part in arguments.only or PARTS:
         print(f"\n## {part}\n")
-        with tempfile.TemporaryDirectory(dir="/dev/shm" if part in ("tmpfs", "limits") else arguments.inside) as scratch:
+        parent = "/dev/shm" if part in ("tmpfs", "limits") else arguments.inside
+        with tempfile.TemporaryDirectory(dir=parent) as scratch:
             # Caches and clones go on the file system that is being measured.
             os.environ.update(HOME=scratch, TMPDIR=scratch)
             jobs = Jobs(skillpack, Path(scratch), arguments.runs)
@@ -99,7 +106,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, help="real packs to measure too")
     parser.add_argument("--runs", type=int, default=7, help="timed runs of each command")
-    parser.add_argument("--only", choices=PARTS, action="append", help="measure only this part; may be repeated")
+    parser.add_argument(
+        "--only", choices=PARTS, action="append", help="measure only this part; may be repeated"
+    )
     parser.add_argument("--skillpack", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -111,7 +120,10 @@ def main() -> int:
         command = [*unshare, sys.executable, "-B", *sys.argv, "--inside", scratch]
         code = subprocess.run(command, env={"PATH": os.environ["PATH"], "HOME": scratch, **QUIET}).returncode
     if missing:
-        print(f"NOT COMPARED, because not on PATH: {', '.join(missing)}. See docs/performance.md.", file=sys.stderr)
+        print(
+            f"NOT COMPARED, because not on PATH: {', '.join(missing)}. See docs/performance.md.",
+            file=sys.stderr,
+        )
     return code or int(bool(missing))
 
 
