@@ -17,7 +17,7 @@ SKILLS_FLAGS = ("--agent", "claude-code", "--copy", "--yes")
 
 
 class Jobs:
-    """Each job prints its rows, and returns its contenders by name. A rival that is not installed is left out."""
+    """Each job prints its rows, and returns the contenders that are installed, by name."""
 
     def __init__(self, skillpack: Path, scratch: Path, runs: int) -> None:
         self.skillpack, self.scratch, self.runs = skillpack, scratch, runs
