@@ -59,7 +59,8 @@ fn check_conflicts(subject: &Subject, found: &mut Vec<Finding>) {
 }
 
 fn check_fence(subject: &Subject, found: &mut Vec<Finding>) {
-    let has_fence = ["```", "~~~"].iter().any(|fence| subject.text.contains(fence));
+    let has_fence =
+        ["```", "~~~"].iter().any(|fence| memchr::memmem::find(subject.text.as_bytes(), fence.as_bytes()).is_some());
     let fence = has_fence.then(|| subject.page()?.unclosed_fence.clone()).flatten();
     found.extend(fence.map(|span| UNCLOSED_FENCE.at(span, "this code fence is never closed")));
 }
