@@ -80,7 +80,9 @@ pub(super) fn entries(tree: &Tree) -> Result<(Vec<PackPath>, HashSet<PackPath>)>
             && (has_root_skill || matches!(folder.top(), "docs" | "references" | "templates"))
             && !folder.is_root()
             && (is_too_large(entry) || !text::decode(&tree.files[entry].read()?).text.contains("\ndescription:"));
-        if !is_payload && !is_page {
+        // `commands/skill.md` is the command `/skill`.
+        let is_part = entry.file_name() != SKILL_FILE && matches!(folder.file_name(), "agents" | "commands" | "rules");
+        if !is_payload && !is_page && !is_part {
             outer.push(entry.clone());
         }
     }

@@ -113,6 +113,12 @@ pub fn check_commands(file: &JsonFile, pointer: &str, root: &PackPath, found: &m
         let before = command[..used.variable.start].trim_matches(['"', '\'', ' ']);
         let is_made = used.path.split('/').any(|name| GENERATED.contains(&name)) || before.contains(['>', '[', '=']);
         match tree.get(&path) {
+            // It is there, and git may track it all the same.
+            None if tree.ignored.iter().any(|hidden| path.is_within(hidden)) => {
+                let message = format!("this runs `{}`, which .gitignore hides from the pack", used.path);
+                let finding = paths::MISSING_SCRIPT.on_file(message).help("add an exception there, with `!`");
+                file.report(&at, finding.at_most(Level::Info), found);
+            }
             None if !path.is_root() && !tree.is_folder(&path) && !is_made => {
                 let message = format!("this runs `{}`, which is not in the plugin", used.path);
                 file.report(&at, paths::MISSING_SCRIPT.on_file(message), found);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::json_file::JsonFile;
 use super::{Check, Finding, Group, Level, Role, Rule, Subject, hooks};
 use crate::pack::PackPath;
-use crate::pack::parts::{PLUGIN_FILE, Plugin, json};
+use crate::pack::parts::{PLUGIN_FILE, Plugin, is_reserved_plugin_name, json};
 
 pub(super) static GROUP: Group =
     Group { rules: &[&INVALID_MANIFEST, &VERSION_MISMATCH], checks: &[Check::PluginFile(check)] };
@@ -58,6 +58,16 @@ fn check_marketplace(subject: &Subject, found: &mut Vec<Finding>) {
         if let Some(name) = entry["name"].as_str().filter(|name| !names.insert(*name)) {
             let finding = INVALID_MANIFEST.on_file(format!("the plugin `{name}` is listed twice"));
             file.report(&format!("{at}/name"), finding.help("remove or rename one of them"), found);
+        }
+        let is_anthropics = file.root["owner"]["name"] == "Anthropic";
+        if let Some(name) = entry["name"].as_str().filter(|name| is_reserved_plugin_name(name) && !is_anthropics) {
+            let finding =
+                INVALID_MANIFEST.on_file(format!("`claude plugin validate` keeps names like `{name}` for Anthropic"));
+            file.report(
+                &format!("{at}/name"),
+                finding.help("name the plugin for what it does").at_most(Level::Warning),
+                found,
+            );
         }
         let folder = entry["source"].as_str().and_then(|source| source_folder(&file, &at, source, found));
         check_fields(&file, &at, folder.as_ref(), found);

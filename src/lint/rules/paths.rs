@@ -1,6 +1,7 @@
 //! Paths in code that name nothing. Most such paths mean the user's project, so these rules need evidence.
 
 use super::{Check, Finding, Group, Level, Result, Rule, Skill, Subject};
+use crate::pack::MANIFEST_FILE;
 use crate::pack::mention::{Kind, Mention, Run};
 use crate::pack::resolve::Resolution;
 use crate::pack::text::Span;
@@ -87,7 +88,13 @@ fn check(
             None if mention.has_base && is_above() => {
                 found.push(finding.help(format!("the plugin has it; write `${{CLAUDE_PLUGIN_ROOT}}/{plain}`")));
             }
-            None if mention.has_base || has_folder(top) => found.push(finding),
+            None if mention.has_base => found.push(finding),
+            None if has_folder(top) => {
+                // A repository's own `scripts/` may have nothing to do with its skills.
+                let is_the_skills = top.is_some_and(|top| pack.tree.is_folder(&skill.folder.child(top)))
+                    || pack.tree.get(MANIFEST_FILE).is_some();
+                found.push(if is_the_skills { finding } else { finding.at_most(Level::Info) });
+            }
             None => {}
         }
     } else if is_file && (mention.kind == Kind::Span || mention.has_base) {
@@ -116,8 +123,10 @@ pub fn reads_as_example(text: &str, span: Span) -> bool {
     let before: Vec<_> = text[..span.start].chars().rev().take_while(on_line).take(160).collect();
     let before = before.into_iter().rev().collect::<String>().to_lowercase();
     let after: String = text[span.end..].chars().take_while(on_line).take(80).collect();
-    let cues =
-        ["e.g.", "example", "such as", "like `", "create", "write ", "save", "generate", "output", "add a", "add `"];
+    let cues = [
+        "e.g.", "example", "such as", "like `", "create", "write ", "save", "generate", "output", "add a", "add `",
+        "copy `",
+    ];
     let is_judged = ["good", "bad", "avoid"].iter().any(|word| before.contains(&format!("**{word}")));
     let is_cued = cues.iter().any(|cue| before.contains(cue)) || before.ends_with("](") || after.contains(" would ");
     is_judged || is_cued

@@ -103,6 +103,14 @@ impl std::str::FromStr for Kind {
     }
 }
 
+/// Whether `claude plugin validate` keeps this plugin name for Anthropic. Such a plugin still installs.
+pub fn is_reserved_plugin_name(name: &str) -> bool {
+    let starts = ["claude-", "anthropic-", "anthropics-", "cc-plugin-"].iter().any(|start| name.starts_with(start));
+    starts
+        || ["claude", "anthropic", "anthropics"].contains(&name)
+        || ["official-claude", "official-anthropic"].iter().any(|words| name.contains(words))
+}
+
 impl Parts {
     /// The index of the innermost plugin that holds `path`.
     pub fn plugin_of(&self, path: &PackPath) -> usize {

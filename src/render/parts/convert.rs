@@ -213,7 +213,14 @@ impl Converter<'_> {
 
 /// The author's own text, with only the changes that it needs to load and to be safe.
 fn native(part: &Part, name: &str, written: &str, document: &Document) -> String {
-    // Neither is read as YAML, so there is nothing to repair.
+    // Cursor splits `globs` at commas, so a YAML list would match no file.
+    if part.suffix == ".mdc" && matches!(document.get("globs"), Some(Value::List(globs)) if !globs.is_empty()) {
+        return passages::set_fields(
+            written,
+            &format!("globs: {}\n", document.list("globs").unwrap_or_default().join(",").replace(char::is_control, "")),
+        );
+    }
+    // Neither is read as YAML, so there is nothing else to repair.
     if matches!(part.suffix, ".mdc" | ".toml") {
         return written.to_owned();
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::references::{needed_for, paths_in};
 use super::{Brought, Site, Slot, rebuild, tailor};
 use crate::pack::hash::Hash;
-use crate::pack::parts::{Kind, MARKETPLACE_FILE, PLUGIN_FILE, Parts};
+use crate::pack::parts::{Kind, MARKETPLACE_FILE, PLUGIN_FILE, Parts, is_reserved_plugin_name};
 use crate::pack::tree::below;
 use crate::pack::{Pack, PackPath, name, text};
 use crate::render::{self, Chosen, Item, Layout, Options, RenderedFiles, Selection, Target, check, template};
@@ -30,7 +30,7 @@ pub struct Built {
 /// The first of `readers` is the agent whose form the subagents and commands take.
 pub fn build_plugin(pack: &Pack, selection: &Selection, layout: Layout, readers: &[&Target]) -> Result<Built> {
     let parts = Parts::find(pack);
-    let built = if parts.plugins.iter().any(|plugin| plugin.is_declared) && layout == Layout::Flat {
+    let mut built = if parts.plugins.iter().any(|plugin| plugin.is_declared) && layout == Layout::Flat {
         rebuild::rebuild(pack, &parts, selection, readers)?
     } else {
         let has_only_parts = pack.skills.is_empty() && !parts.items.is_empty();
@@ -40,6 +40,14 @@ pub fn build_plugin(pack: &Pack, selection: &Selection, layout: Layout, readers:
         Built { files, skills: chosen.len() }
     };
     check::names(&built.files)?;
+    let marketplace = read_built(&built.files, &PackPath::root().child(MARKETPLACE_FILE))?;
+    let entries =
+        marketplace["plugins"].as_array().into_iter().flatten().filter(|_| marketplace["owner"]["name"] != "Anthropic");
+    for name in entries.filter_map(|entry| entry["name"].as_str()).filter(|name| is_reserved_plugin_name(name)) {
+        built.files.warnings.push(format!(
+            "the plugin `{name}` will install, but `claude plugin validate` keeps such names for Anthropic; rename it"
+        ));
+    }
     Ok(built)
 }
 
@@ -131,10 +139,7 @@ pub(super) fn add_marketplace(pack: &Pack, files: &mut RenderedFiles, folders: &
     }
     let mut entries = Vec::new();
     for folder in folders {
-        let manifest =
-            files.items.get(&folder.child(PLUGIN_FILE)).and_then(Item::file).map(|file| file.read()).transpose()?;
-        let manifest: Value =
-            serde_json::from_str(&text::decode(&manifest.unwrap_or_default()).text).unwrap_or_default();
+        let manifest = read_built(files, &folder.child(PLUGIN_FILE))?;
         let mut entry =
             json!({ "name": manifest["name"].as_str().unwrap_or(folder.file_name()), "source": format!("./{folder}") });
         if let Some(description) = manifest["description"].as_str() {
@@ -147,6 +152,12 @@ pub(super) fn add_marketplace(pack: &Pack, files: &mut RenderedFiles, folders: &
         json!({ "name": name, "description": fields["description"], "owner": fields["author"], "plugins": entries });
     files.items.insert(PackPath::root().child(MARKETPLACE_FILE), json_item(&marketplace)?);
     Ok(())
+}
+
+/// `Null` when the file is missing or is not JSON.
+fn read_built(files: &RenderedFiles, path: &PackPath) -> Result<Value> {
+    let bytes = files.items.get(path).and_then(Item::file).map(|file| file.read()).transpose()?;
+    Ok(serde_json::from_str(&text::decode(&bytes.unwrap_or_default()).text).unwrap_or_default())
 }
 
 /// `name` is a slug. Besides its list, Claude Code refuses a name that reads as Anthropic's own.

@@ -38,6 +38,10 @@ pub fn rebuild(pack: &Pack, parts: &Parts, selection: &Selection, readers: &[&Ta
     files.items.extend(pack.tree.files.keys().filter(is_kept).map(|path| (path.clone(), copy(pack, path))));
     let faults = pack.tree.faults.iter().filter(|fault| is_kept(&&fault.path));
     files.warnings.extend(faults.map(|fault| format!("{}: {}; it is left out", fault.path, fault.describe().0)));
+    let ignored: Vec<_> = pack.tree.ignored.iter().filter(is_kept).map(PackPath::as_str).collect();
+    if !ignored.is_empty() {
+        files.notes.push(format!("left out, as .gitignore says: {}", render::notes::some(ignored)));
+    }
     fit_skills(pack, parts, &skills, readers, &mut files)?;
     fit_parts(parts, readers, &mut files)?;
 
@@ -46,12 +50,15 @@ pub fn rebuild(pack: &Pack, parts: &Parts, selection: &Selection, readers: &[&Ta
     for plugin in plugins.iter().map(|&index| &parts.plugins[index]) {
         let own: Vec<_> =
             entries.iter().filter(|(folder, _)| *folder == plugin.root).map(|(_, entry)| *entry).collect();
-        fit_manifest(pack, plugin, &own, is_whole, &mut files)?;
+        // A folder that the marketplace does not list is a plugin for some other client only.
+        if source.is_none() || !own.is_empty() {
+            fit_manifest(pack, plugin, &own, is_whole, &mut files)?;
+        }
     }
-    let marketplace = source.clone().map(|value| fit_marketplace(parts, &plugins, value, is_whole, &files));
+    let marketplace = source.clone().map(|value| fit_marketplace(parts, &plugins, value, is_whole, &mut files));
 
-    // A plugin at the root moves into a folder, as a compiled one does.
-    let top = if parts.plugins[0].is_declared {
+    // A plugin at the root moves into a folder, as a compiled one does, unless it is the root of a marketplace of others.
+    let top = if parts.plugins[0].is_declared && entries.iter().all(|(folder, _)| folder.is_root()) {
         PackPath::root().child(&name::slug(&parts.plugins[0].name))
     } else {
         PackPath::root()
@@ -216,6 +223,7 @@ fn fit_manifest(
             fields
         }
     };
+    fix_paths(&mut manifest, &plugin.root, files);
     if !is_whole {
         drop_absent_skills(&mut manifest, &plugin.root, files);
     }
@@ -234,8 +242,16 @@ fn fit_marketplace(
     plugins: &BTreeSet<usize>,
     mut value: Value,
     is_whole: bool,
-    files: &RenderedFiles,
+    files: &mut RenderedFiles,
 ) -> Value {
+    let before = value.clone();
+    for entry in value.get_mut("plugins").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(folder) =
+            entry["source"].as_str().and_then(|source| json::source_folder(&PackPath::root(), &before, source))
+        {
+            fix_paths(entry, &folder, files);
+        }
+    }
     if !is_whole {
         let kept = json::local_plugins(&PackPath::root(), &value).into_iter().filter_map(|(folder, entry)| {
             let (mut entry, index) = (entry.clone(), parts.plugin_of(&folder));
@@ -246,6 +262,31 @@ fn fit_marketplace(
         value["plugins"] = kept.collect();
     }
     value
+}
+
+/// Claude Code wants files in `agents` and folders in `skills`, and refuses a plugin that has them the other way round.
+fn fix_paths(fields: &mut Value, root: &PackPath, files: &mut RenderedFiles) {
+    for key in ["agents", "skills"] {
+        let written: Vec<_> = json::strings(&fields[key]).map(str::to_owned).collect();
+        let fix = |text: &String| match (key, root.join(text)) {
+            ("agents", Some(folder))
+                if below(&files.items, &folder).next().is_some() && !files.items.contains_key(&folder) =>
+            {
+                let pages = below(&files.items, &folder).filter(|(path, _)| path.ends_with(".md"));
+                pages.filter_map(|(path, _)| Some(format!("./{}", path.below(root)?))).collect()
+            }
+            ("skills", _) => vec![text.strip_suffix(&format!("/{SKILL_FILE}")).unwrap_or(text).to_owned()],
+            _ => vec![text.clone()],
+        };
+        let fixed: Vec<_> = written.iter().flat_map(fix).collect();
+        if fixed != written {
+            let name = fields["name"].as_str().unwrap_or(root);
+            files
+                .notes
+                .push(format!("`{key}` of the plugin `{name}` would not load; the built copy has its paths corrected"));
+            fields[key] = fixed.into();
+        }
+    }
 }
 
 fn drop_absent_skills(fields: &mut Value, root: &PackPath, files: &RenderedFiles) {

@@ -28,6 +28,7 @@ fn rebuilding_a_plugin_keeps_every_file_and_field() {
     assert_eq!(json(&s, &format!("out/kit/{manifest}"))["homepage"], "https://example.com");
     assert_eq!(json(&s, "out/.claude-plugin/marketplace.json")["plugins"][0]["source"], "./kit");
     s.ok("lint out --strict");
+    s.write("pack/.gitignore", "*.log").write("pack/a.log", "").ok(BUILD).says("as .gitignore says: a.log");
 }
 
 #[test]
@@ -65,6 +66,15 @@ fn a_reserved_name_or_a_broken_manifest_is_refused() {
 }
 
 #[test]
+fn what_the_validator_would_refuse_is_corrected_or_named() {
+    let s = kit();
+    let manifest = r#"{"name": "claude-kit", "agents": "./agents", "skills": ["./skills/plain/SKILL.md"]}"#;
+    s.write("pack/.claude-plugin/plugin.json", manifest).ok(BUILD).says("keeps such names for Anthropic");
+    let built = json(&s, "out/claude-kit/.claude-plugin/plugin.json");
+    assert_eq!((&built["agents"][1], &built["skills"][0]), (&"./agents/idle.md".into(), &"./skills/plain".into()));
+}
+
+#[test]
 fn a_marketplace_is_rebuilt_whole_or_for_the_chosen_skills() {
     let s = Sandbox::new();
     let entries = r#"[{"name": "one", "source": "./one", "category": "x"}, {"name": "two", "source": "./two"}]"#;
@@ -76,7 +86,7 @@ fn a_marketplace_is_rebuilt_whole_or_for_the_chosen_skills() {
         s.write(&format!("pack/{name}/skills/same/SKILL.md"), skill("same", name))
             .write(&format!("pack/{name}/commands/go.md"), "Go.");
     }
-    s.ok(BUILD).says("Built 2 skills");
+    s.write("pack/.cursor-plugin/plugin.json", r#"{"name": "all"}"#).ok(BUILD).says("Built 2 skills");
     assert_eq!(installed(&s, "out"), installed(&s, "pack"));
     s.ok(&format!("{BUILD} --skill ./one/skills/same"));
     assert_eq!(

@@ -54,6 +54,14 @@ fn other_clients_forms_are_read_too() {
 }
 
 #[test]
+fn a_list_of_globs_is_written_as_cursor_reads_it() {
+    let s = kit();
+    s.edit("pack/rules/style.mdc", "*.ts,*.tsx", r#"["*.ts", "src/**"]"#);
+    s.ok("install cursor project --from pack --with rules");
+    assert!(s.read("project/.cursor/rules/style.mdc").contains("\nglobs: *.ts,src/**\n"));
+}
+
+#[test]
 fn a_users_row_can_take_parts() {
     let s = kit();
     let row = "[targets.mine]\nproject = '.mine/skills'\nparts.project = '.mine'\n\
