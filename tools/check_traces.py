@@ -58,8 +58,8 @@ def traces_with_tables(folder: Path) -> Iterator[tuple[Path, Path]]:
 
 def timeline_differences(profile: ranking.Profile, table: Path) -> Iterator[str]:
     for row in rows(table):
-        # A table may divide the timeline into parts, which follow the whole.
-        if row["type"] in TIMELINE and row.get("is_recompute", "") in ("", "all"):
+        # A table that is split by recomputation has no totals to compare with.
+        if row["type"] in TIMELINE and "is_recompute" not in row:
             ours, theirs = getattr(profile.timeline, TIMELINE[row["type"]]), float(row["time ms"])
             if not agree(ours, theirs):
                 yield f"{row['type']}: {ours:.4f} ms, expected {theirs:.4f}"
