@@ -111,6 +111,16 @@ impl Pack {
         })
     }
 
+    /// The shared files whose path from the pack's root is that of a different file in the skill's own folder.
+    pub fn collisions<'a>(&self, skill: &Skill, reach: &'a Reach) -> Vec<&'a PackPath> {
+        let rival = |(path, ours): (&PackPath, &File)| {
+            let inside = path.below(&skill.folder)?;
+            let shared = &reach.shared[reach.shared.binary_search(&PackPath::root().child(inside)).ok()?];
+            (ours.read().ok() != self.tree.get(shared)?.read().ok()).then_some(shared)
+        };
+        if reach.shared.is_empty() { Vec::new() } else { self.own_files(skill).filter_map(rival).collect() }
+    }
+
     fn shared_page(&self, skill: &Skill, path: &PackPath, mentions: &[Mention], rules: Rules) -> Arc<SharedPage> {
         let key = (path.clone(), rules);
         if let Some(known) = self.memory.pages.read().unwrap_or_else(PoisonError::into_inner).get(&key) {

@@ -1,12 +1,15 @@
 //! Where each source path is installed. A layout is this map and nothing more.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Chosen, Layout, Options, home};
 use crate::pack::{Pack, PackPath, SKILL_FILE, Skill, name};
 
 /// What a nested `SKILL.md` is called, so that no client lists it. The second is for when the first is taken.
 const HIDDEN_NAMES: [&str; 2] = ["GUIDE.md", "SKILL.guide.md"];
+
+/// Where a skill's shared files go when one of them would take the path of the skill's own file.
+const DISPLACED_FOLDER: &str = "_shared";
 
 pub struct PathMap<'a> {
     pub pack: &'a Pack,
@@ -15,6 +18,8 @@ pub struct PathMap<'a> {
     pub home: Option<&'a Skill>,
     /// The installed names of the skills that have an alias, by their folders in the pack.
     aliases: HashMap<&'a PackPath, String>,
+    /// The folders in the pack of the skills whose shared files go in `DISPLACED_FOLDER`.
+    displaced: HashSet<&'a PackPath>,
     hide_payload_skills: bool,
 }
 
@@ -38,7 +43,14 @@ impl<'a> PathMap<'a> {
         let home = home::choose(pack, chosen).filter(|_| options.use_home && bundle.is_none()).map(|one| one.skill);
         let aliased = chosen.iter().filter(|one| one.name != one.skill.name);
         let aliases = aliased.map(|one| (&one.skill.folder, one.name.clone())).collect();
-        Self { pack, hide_payload_skills: options.hide_payload_skills || bundle.is_some(), bundle, home, aliases }
+        let collides = |owner: &Skill, one: &Chosen| !pack.collisions(owner, &one.reach).is_empty();
+        let router = bundle.as_ref().and_then(|bundle| bundle.router);
+        let in_bundle = router.is_some_and(|router| chosen.iter().any(|one| collides(router, one)));
+        let is_displaced =
+            |one: &&Chosen| in_bundle || (bundle.is_none() && home.is_none() && collides(one.skill, one));
+        let displaced = chosen.iter().filter(is_displaced).map(|one| &one.skill.folder).collect();
+        let hide_payload_skills = options.hide_payload_skills || bundle.is_some();
+        Self { pack, bundle, home, aliases, displaced, hide_payload_skills }
     }
 
     /// Whether each shared file is installed once, and not once for each skill that reaches it.
@@ -71,7 +83,9 @@ impl<'a> PathMap<'a> {
     /// Where `source`, a file or folder that `skill` ships or names, is installed.
     pub fn of(&self, skill: &Skill, source: &PackPath) -> PackPath {
         let Some((index, inside)) = self.pack.skill_containing(source) else {
-            return self.renamed(self.base(self.home.unwrap_or(skill)).child(source), source);
+            let base = self.base(self.home.unwrap_or(skill));
+            let base = if self.displaced.contains(&skill.folder) { base.child(DISPLACED_FOLDER) } else { base };
+            return self.renamed(base.child(source), source);
         };
         let holder = &self.pack.skills[index];
         if self.bundle.is_none() && !self.hide_payload_skills && inside != holder.entry.file_name() {

@@ -103,10 +103,27 @@ fn rewriting_keeps_line_ends_and_encodings() {
 }
 
 #[test]
-fn two_files_wanting_one_path_are_refused() {
+fn shared_files_make_way_for_a_skills_own_file_of_the_same_path() {
+    for options in ["", " --layout bundle", " --link"] {
+        let s = Sandbox::new();
+        s.skill("demo", "Run `scripts/check.sh`, then `bash scripts/set-up.sh`. See [it](../../scripts/check.sh).");
+        s.write("pack/skills/demo/scripts/check.sh", "own").write("pack/scripts/check.sh", "shared");
+        s.write("pack/scripts/set-up.sh", "set up").ok(&format!("{INSTALL}{options}"));
+        let body = "Run `scripts/check.sh`, then `bash _shared/scripts/set-up.sh`. See [it](_shared/scripts/check.sh).";
+        assert_eq!(s.read(&format!("{DEMO}/SKILL.md")), skill("demo", body));
+        assert_eq!(s.read(&format!("{DEMO}/scripts/check.sh")), "own");
+        assert_eq!(s.read(&format!("{DEMO}/_shared/scripts/check.sh")), "shared");
+        assert_eq!(s.read(&format!("{DEMO}/_shared/scripts/set-up.sh")), "set up");
+    }
+}
+
+#[test]
+fn two_files_wanting_one_path_in_the_home_skill_are_refused() {
     let s = Sandbox::with_demo();
     s.skill("demo", "[own](references/a.md) [shared](../../references/a.md)").write("pack/references/a.md", "Other.");
+    s.skill("other", "[shared](../../references/a.md)").write("pack/pack.toml", "home = \"demo\"");
     s.refuses(INSTALL, 2).says("skills/demo/references/a.md and references/a.md would both be installed");
+    s.refuses("lint pack", 1).says("error[path-collision]");
 }
 
 #[test]

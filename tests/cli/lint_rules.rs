@@ -82,7 +82,7 @@ const CASES: &[(&str, Input, &[&str])] = &[
     ("", Pack(|s| s.link("pack/skills/demo/a", "gone").link("pack/skills/demo/b", "../../../home")), &["error bad-symlink 1:1", "error bad-symlink 1:1"]),
     ("", Pack(|s| s.skill("demo", "`a/`").write("pack/skills/demo/a/nul.txt", "").write("pack/skills/demo/a/B", "").write("pack/skills/demo/a/b", "")),
         &["error unportable-name 1:1", "error unportable-name 1:1"]),
-    ("", Pack(|s| s.skill("demo", "`a.md` [b](../../a.md)").write("pack/a.md", "1").write("pack/skills/demo/a.md", "2")), &["error path-collision 1:1"]),
+    ("", Pack(|s| s.skill("demo", "`a.md` [b](../../a.md)").write("pack/a.md", "1").write("pack/skills/demo/a.md", "2")), &["info path-collision 1:1"]),
     ("", Pack(|s| s.write("pack/skills/demo/.DS_Store", "").write("pack/skills/demo/old.md", "").write("pack/skills/demo/LICENSE", "")),
         &["warning junk-file 1:1", "info unreached-file 1:1"]),
     ("", Pack(|s| s.skill("demo", "`run.py`").write("pack/skills/demo/run.py", "import helper").write("pack/skills/demo/helper.py", "")), &[]),

@@ -61,16 +61,16 @@ fn projects_that_share_a_folder_take_turns_and_leave_each_others_packs() {
     let names = ["a", "b", "c", "d"];
     for name in names {
         s.write(&format!("{name}-pack/skills/{name}/SKILL.md"), skill(name, "Body."));
-        s.write("shared/README", "").link(&format!("{name}/.claude/skills"), "../../shared");
+        s.write("common/README", "").link(&format!("{name}/.claude/skills"), "../../common");
     }
     let lines = names.map(|name| format!("install claude {name} --from {name}-pack"));
     std::thread::scope(|scope| lines.iter().for_each(|line| _ = scope.spawn(|| s.ok(line))));
-    let receipt: serde_json::Value = serde_json::from_str(&s.read("shared/.skillpack.json")).unwrap();
+    let receipt: serde_json::Value = serde_json::from_str(&s.read("common/.skillpack.json")).unwrap();
     assert_eq!(receipt["packs"].as_object().unwrap().len(), 4);
     s.ok("sync a");
     s.ok("check a");
     s.ok("uninstall claude b");
-    assert_eq!(names.map(|name| s.exists(&format!("shared/{name}"))), [true, false, true, true]);
+    assert_eq!(names.map(|name| s.exists(&format!("common/{name}"))), [true, false, true, true]);
 }
 
 #[test]

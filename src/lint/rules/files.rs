@@ -32,7 +32,8 @@ pub static PATH_COLLISION: Rule = Rule {
     name: "path-collision",
     level: Level::Error,
     finds: "a shared file that a skill reaches, at the same path as one of the skill's own",
-    why: "An install puts shared files inside the skill's folder, and both want one place.",
+    why: "An install puts shared files inside the skill's folder, and both want one place. It then moves that skill's shared \
+          files to `_shared/`, so this is only information, except in the pack's `home` skill, whose files cannot move.",
     example: "skills/demo/references/a.md, with a link to ../../references/a.md",
     help: "rename one of them",
 };
@@ -70,12 +71,10 @@ fn check_names(shipped: &mut Shipped, found: &mut Located) -> Result<()> {
         let message = format!("this differs from {first} only in letter case");
         found.push((PackPath::root().child(second), UNPORTABLE_NAME.on_file(message)));
     }
-    for shared in &reach.shared {
-        let own = skill.folder.child(shared);
-        let Some((ours, theirs)) = pack.tree.get(&own).zip(pack.tree.get(shared)) else { continue };
-        if ours.read().ok() != theirs.read().ok() {
-            found.push((own, PATH_COLLISION.on_file(format!("`{}` also reaches the shared {shared}", skill.name))));
-        }
+    let level = if pack.manifest.home.as_ref() == Some(&skill.name) { Level::Error } else { Level::Info };
+    for shared in pack.collisions(skill, reach) {
+        let finding = PATH_COLLISION.on_file(format!("`{}` also reaches the shared {shared}", skill.name));
+        found.push((skill.folder.child(shared), finding.at_most(level)));
     }
     Ok(())
 }

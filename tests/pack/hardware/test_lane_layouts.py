@@ -1,4 +1,4 @@
-"""The references' lane layouts and HIP examples give right answers on the 64-lane CPU stand-in."""
+"""The references' lane layouts and HIP examples give right answers in the CPU emulator."""
 
 import re
 
