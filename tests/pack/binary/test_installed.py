@@ -16,9 +16,10 @@ def test_a_round_runs_and_writes_only_to_the_project(skillpack, tmp_path, layout
     skill_dir = project / ".claude/skills" / skill
     (project / "scripts/amdkernel").mkdir(parents=True)
     (project / "scripts/amdkernel/__init__.py").write_text("raise SystemExit('the wrong scripts')")
-    shutil.copy(skill_dir / "templates/task_template.py", project / "task.py")
-    shutil.copy(skill_dir / "templates/triton_kernel_template.py", project / "kernel.py")
-    installed = sorted(skill_dir.rglob("*"))
+    templates = skill_dir / "../amd-kernel/templates"
+    shutil.copy(templates / "task_template.py", project / "task.py")
+    shutil.copy(templates / "triton_kernel_template.py", project / "kernel.py")
+    installed = sorted(skill_dir.parent.rglob("*"))
 
     arguments = "--task task.py --kernel kernel.py --op demo --backend triton --device cpu --json"
     ran = subprocess.run(
@@ -32,5 +33,5 @@ def test_a_round_runs_and_writes_only_to_the_project(skillpack, tmp_path, layout
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert json.loads(ran.stdout)
     assert (project / "agent_output/demo/triton/round-1/summary.md").is_file()
-    assert sorted(skill_dir.rglob("*")) == installed
+    assert sorted(skill_dir.parent.rglob("*")) == installed
     subprocess.run([skillpack, "check", project], check=True)

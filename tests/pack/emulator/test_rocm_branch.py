@@ -26,10 +26,9 @@ def in_one_file(paths):
 
 
 def test_they_build_for_one_target_load_and_keep_std_max(repo, tmp_path):
-    paths = [
-        repo / "templates/hip_kernel_template.cpp",
-        *sorted(repo.glob("templates/recipes/hip/*/kernel.hip")),
-    ]
+    recipes = sorted(repo.glob("templates/recipes/hip/*/kernel.hip"))
+    for_gfx950 = [path for path in recipes if path.parent.name != "gemm_fp8"]
+    paths = [repo / "templates/hip_kernel_template.cpp", *for_gfx950]
     (tmp_path / "kernels.cpp").write_text(in_one_file(paths))
     command = [
         sys.executable,

@@ -31,7 +31,7 @@ def test_several_sources_and_an_include_folder(tmp_path):
     repo = CASES / "repo"
     files = [repo / "csrc" / "bind.cpp", repo / "csrc" / "k.hip", repo / "include" / "util.h"]
     done = verify(tmp_path, files[0], "--source", files[1], "-I", files[2].parent)
-    assert (done.code, done.json["files"]) == (0, list(map(str, files))), done.out
+    assert (done.code, done.json["files"]) == (0, list(map(str, [DOUBLE, *files]))), done.out
     alone = verify(tmp_path, files[0], "-I", files[2].parent)
     assert alone.code == 2 and "--source" in alone.json["reason"]
 

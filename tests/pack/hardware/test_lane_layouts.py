@@ -15,7 +15,8 @@ EXAMPLES = """
 namespace mfma {{ {mfma} }}
 namespace cross {{ {cross} }}
 namespace stream {{ {stream} }}
-__global__ void sources(int control, int* x) {{
+template <int control>
+__global__ void sources(int* x) {{
   x[threadIdx.x] = __builtin_amdgcn_update_dpp(-1, int(threadIdx.x), control, 0xf, 0xf, false);
 }}
 void run(int64_t which, int64_t n, torch::Tensor a, torch::Tensor b, torch::Tensor c) {{
@@ -23,7 +24,7 @@ void run(int64_t which, int64_t n, torch::Tensor a, torch::Tensor b, torch::Tens
   if (which == 0) mfma::tile_product<<<1, 64>>>((mfma::Chunk*)x, (mfma::Chunk*)y, (mfma::Sums*)z, n);
   if (which == 1) cross::max_of_each_wave<<<1, n>>>((float*)x);
   if (which == 2) stream::scale<<<(n + 1023) / 1024, 256>>>((stream::Chunk*)x, (stream::Chunk*)y, n, 3.f);
-  if (which == 3) sources<<<1, 64>>>(n, (int*)x);
+  {dpp_launches}
 }}
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {{ module.def("run", &run); }}
 """
@@ -40,6 +41,10 @@ def example(arch, tmp_path_factory):
         mfma=block("isa/mfma", "tile_product"),
         cross=block("isa/cross-lane", "wave_max"),
         stream=block("optimization/memory-bound", "kInFlight"),
+        dpp_launches="".join(
+            f"if (which == 3 && n == {control}) sources<{control}><<<1, 64>>>((int*)x);"
+            for control in DPP.column("Control")
+        ),
     )
     source.write_text(text)
     run = lanes.load_extension(source, arch=arch)
@@ -94,7 +99,7 @@ def test_dpp_controls(arch):
 
 
 def test_layout_functions_multiply_matrices(repo):
-    source = repo / "tests/pack/lanes/kernels/mfma.hip"
+    source = repo / "tests/pack/hardware/mfma.hip"
     run = lanes.load_extension(source, arch="gfx950")
     dtypes = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i8": torch.int8}
 

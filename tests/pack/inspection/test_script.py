@@ -67,14 +67,14 @@ def test_a_ck_file(inspect):
     ("name", "source", "arguments", "said"),
     [
         ("k.txt", BARE, (), "cannot tell the language"),
-        ("k.hip", "\0\0\0\1", (), "binary file"),
+        ("k.hip", "\x7fELF\2\1\1\0\0\0\0\0", (), "binary file"),
         ("k.hip", "", NO_HEADERS, "found no kernel"),
         ("k.hip", "#include <rocwmma/rocwmma.hpp>", NO_HEADERS, "lacks rocwmma/rocwmma.hpp"),
         ("k.hip", BARE, (*NO_HEADERS, "-DVALUE=1", "--kernel", "gemm"), "has fill, other"),
         ("k.hip", BARE, (*NO_HEADERS, "-DVALUE=1", "--asm", "k.hip"), "will not write"),
         ("k.hip", BARE, ("--flag=-no-such-flag",), "no-such-flag"),
         ("k.hip", BARE, ("--shape", "4,4"), "do not apply"),
-        ("k.hip", BARE, ("--arch", "gfx1100"), "invalid choice"),
+        ("k.hip", BARE, ("--arch", "gfx803"), "invalid choice"),
         ("k.hip", BARE, ("--dynamic-lds", "-1"), "whole number"),
         ("k.py", "", ("-DX",), "do not apply"),
         ("k.py", "", ("--shape", "4,,4"), "list of sizes"),
@@ -103,6 +103,11 @@ def test_triton_compiles_even_when_the_interpreter_is_on(run_script, repo):
     assert result.stdout.endswith("the autotuner will pass over: 1.\n")
 
 
-def test_a_compiler_that_dies_is_a_failed_build(inspect):
+def test_a_compiler_that_aborts_is_a_failed_build(inspect):
+    result = inspect("k.py", "import os\nos.abort()")
+    assert (result.returncode, "status -6" in result.stdout) == (1, True)
+
+
+def test_a_compiler_that_ends_in_another_way_gives_no_verdict(inspect):
     result = inspect("k.py", "import os\nos._exit(7)")
-    assert (result.returncode, "status 7" in result.stdout) == (1, True)
+    assert (result.returncode, "status 7" in result.stderr) == (2, True)
