@@ -19,7 +19,7 @@ from amdkernel.toolchain.fake_driver import Launch, fake_driver
 
 GPU = torch.device("cuda", 0)
 _TOLD_THE_TRUTH = ("torch", "triton", "amdkernel")  # they would otherwise go on to use the GPU
-_PYTORCHS_NAMESPACES = re.compile(r"aten|prims|quantized|symm_mem|_?(?:inductor|c10d)\w*")
+_PYTORCHS_NAMESPACES = re.compile(r"aten|prims|quantized|fsdp|symm_mem|_?(?:inductor|c10d)\w*")
 _LEGACY_TYPES = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _ACCELERATOR = {
     "is_available": True,

@@ -1,6 +1,10 @@
 // What CUDA code often uses and HIP 7.2 lacks: cooperative groups' reduce and scans, and loads and stores with
-// cache hints. Copy this file into the port, and include it in place of <cooperative_groups/reduce.h>.
+// cache hints. Copy this file into the port, and include it in place of <cooperative_groups/reduce.h> or scan.h.
 #pragma once
+
+// nvcc includes these unasked. Without them, host code finds only the device's memset and isfinite.
+#include <math.h>
+#include <string.h>
 
 #include <hip/hip_runtime.h>
 

@@ -199,7 +199,9 @@ def test_compiler_errors_lead_to_their_rules(tmp_path):
     ("wide", "narrow", "verdict", "words"),
     [
         ((1, ""), (0, ""), "wrong", "wave's size is the cause"),
+        ((-11, ""), (-11, ""), "wrong", "killed by signal 11"),
         ((0, "128"), (0, "256"), "could-not-run", "256"),
+        ((0, "On AMD MI300X (emulated): 1"), (0, "On AMD RX 7900 XTX (emulated): 1"), "right", ""),
     ],
 )
 def test_a_program_is_compared_with_itself_on_32_lanes(monkeypatch, wide, narrow, verdict, words):

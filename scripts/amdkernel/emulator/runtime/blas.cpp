@@ -134,6 +134,9 @@ int rocblas_gemm_strided_batched_ex(HEAD, STRIDED_EX(a), STRIDED_EX(b), const vo
 
 int hipblasCreate(void** handle) { return *handle = handle, 0; }
 int rocblas_create_handle(void** handle) { return hipblasCreate(handle); }
+// Set-up code often makes this handle and never uses it. hipBLASLt's products are not modelled.
+int hipblasLtCreate(void** handle) { return hipblasCreate(handle); }
+NO_EFFECT(hipblasLtDestroy)
 NO_EFFECT(hipblasDestroy)
 NO_EFFECT(hipblasSetStream)
 NO_EFFECT(hipblasSetPointerMode)

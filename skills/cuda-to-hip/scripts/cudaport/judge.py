@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
+import re
 import shlex
 import sys
 from collections import Counter
@@ -29,6 +30,8 @@ WORDS = {
     UNTESTED: "compiles, untested",
 }
 _EMULATED = MODES["hip-stand-in"]
+# Many programs print it, and the two wave sizes are run as different cards.
+_DEVICE_NAME = re.compile(r"AMD [\w ]+? \(emulated\)")
 _OUTPUT_KEPT = 2000
 _COMMAND_SECONDS = 3600
 PROGRAM_SECONDS = 60
@@ -109,7 +112,7 @@ def run_program(test: Test, tree: Path, build: Build) -> Verdict:
             )
         except (emulator.KernelFault, emulator.BuildFailed) as fault:
             return None, str(fault)
-        return done.returncode, (done.stdout + done.stderr).strip()
+        return done.returncode, _DEVICE_NAME.sub("(the emulated GPU)", done.stdout + done.stderr).strip()
 
     try:
         return _compare_widths(run, build.arch)
@@ -128,7 +131,8 @@ def _compare_widths(run: Callable[[int], tuple[int | None, str]], arch: str) -> 
     facts = [("Device", f"CPU (emulating {arch})"), ("Timing", "not measured"), ("Output", shown)]
     if status != 0:
         cause = " On 32 lanes it passes, so the wave's size is the cause." if narrow_status == 0 else ""
-        ending = "faults" if status is None else f"exits {status}"
+        ending = f"is killed by signal {-status}" if status and status < 0 else f"exits {status}"
+        ending = "faults" if status is None else ending
         return Verdict(WRONG, f"The program {ending} on {lanes} lanes.{cause}\n{shown}", _EMULATED, facts)
     if narrow_status == 0 and output != narrow_output:
         # A line that changes from run to run, such as a time, says nothing about the wave's size.

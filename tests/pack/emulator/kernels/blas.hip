@@ -1,5 +1,6 @@
 // Calls library GEMMs through their real headers, and prints each product: [1 3 5; 2 4 6] times its transpose.
 #include <hipblas/hipblas.h>
+#include <hipblaslt/hipblaslt.h>
 #include <rocblas/rocblas.h>
 
 #include <cstdio>
@@ -17,6 +18,8 @@ void show(int status, const float* c) { printf("%d: %g %g %g %g\n", status, c[0]
 int main(int count, char**) {
   hipblasHandle_t handle;
   hipblasCreate(&handle);
+  hipblasLtHandle_t unused;
+  if (hipblasLtCreate(&unused) || hipblasLtDestroy(unused)) return 1;
   const float one = 1, two = 2, zero = 0;
   float *a = filled<float>(6), *c = filled<float>(8);
   const auto N = HIPBLAS_OP_N, T = HIPBLAS_OP_T;
