@@ -7,8 +7,8 @@ from pathlib import Path
 from rocmsetup.checks import catalogue
 
 PAGE = Path(__file__).resolve().parents[2] / "references/setup/troubleshooting.md"
-START = "<!-- The tables are generated from the checker's causes.ini. -->\n"
-END = "<!-- End of the generated tables. -->\n"
+START = "<!-- generated-from causes.ini -->\n"
+END = "<!-- generated-end -->\n"
 
 
 def updated(page: str) -> str:

@@ -63,6 +63,8 @@ def plan(target: str, units: int, m: int, n: int, k: int) -> dict[str, Any]:
                 cost += LAUNCH_COST + PART_COST * splits * left * min(m, block_m) * block_n // units
             choices.append((cost, splits, tile))
     _, splits, tile = min(choices)
+    if target == "gfx950" and n % 16:  # each store then has its own mask, and a third stage would spill SGPRs
+        tile = (*tile[:4], 2)
     options = {} if target == "cuda" else {"matrix_instr_nonkdim": 16}
     return dict(zip(TILE_FIELDS, tile, strict=True), SPLITS=splits, GROUP_M=8, RUN=32, **options)
 
