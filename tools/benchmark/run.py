@@ -85,6 +85,7 @@ def measure(arguments: argparse.Namespace) -> int:
         with tempfile.TemporaryDirectory(dir=parent) as scratch:
             # Caches and clones go on the file system that is being measured.
             os.environ.update(HOME=scratch, TMPDIR=scratch)
+            tempfile.tempdir = scratch
             jobs = Jobs(skillpack, Path(scratch), arguments.runs)
             if part == "limits":
                 is_within_limits = limits.measure(skillpack, Path(scratch))
