@@ -86,25 +86,37 @@ fn check_shared(context: &Context, found: &mut Located) -> Result<()> {
 
 /// Takes from `left` the files that `sources` name: as an import does, by stem or by folder, or in plain words.
 fn named_in<'a>(pack: &Pack, sources: &[&PackPath], left: &mut BTreeSet<&'a PackPath>) -> Result<Vec<&'a PackPath>> {
-    let candidates: Vec<_> = left.iter().copied().collect();
-    let words = candidates.iter().flat_map(|path| {
+    let mut words = Vec::new();
+    for &path in left.iter() {
         let stem = path.file_name().split('.').find(|part| !part.is_empty()).unwrap_or(path);
-        [path.file_name(), stem, path.rsplit('/').nth(1).unwrap_or(stem)]
-    });
-    let Ok(finder) = AhoCorasick::builder().kind(Some(aho_corasick::AhoCorasickKind::NoncontiguousNFA)).build(words)
-    else {
-        return Ok(Vec::new());
-    };
+        words.push((path.file_name(), Naming::InFull, path));
+        if !path.is_markdown() {
+            words.extend([stem, path.rsplit('/').nth(1).unwrap_or(stem)].map(|word| (word, Naming::AsImport, path)));
+        }
+    }
+    // Many files share a word, and the search needs memory and time for each repeat that it is given.
+    words.sort_unstable();
+    let mut groups: Vec<_> = words.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).collect();
+    let mut builder = AhoCorasick::builder();
+    let builder = builder.kind(Some(aho_corasick::AhoCorasickKind::NoncontiguousNFA)).dense_depth(1);
+    let Ok(finder) = builder.build(groups.iter().map(|group| group[0].0)) else { return Ok(Vec::new()) };
     let mut named = Vec::new();
     for source in sources {
         for hit in finder.find_overlapping_iter(&*pack.tree.files[*source].read()?) {
-            let (path, is_full_name) = (candidates[hit.pattern().as_usize() / 3], hit.pattern().as_usize() % 3 == 0);
-            if (is_full_name || (!source.is_markdown() && !path.is_markdown())) && left.remove(path) {
-                named.push(path);
+            let group = &mut groups[hit.pattern().as_usize()];
+            if group.first().is_some_and(|(_, naming, _)| *naming == Naming::InFull || !source.is_markdown()) {
+                named.extend(std::mem::take(group).iter().map(|(.., path)| *path).filter(|path| left.remove(path)));
             }
         }
     }
     Ok(named)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Naming {
+    InFull,
+    /// By stem or by folder, which counts only from one script to another.
+    AsImport,
 }
 
 fn is_exempt(path: &PackPath) -> bool {
