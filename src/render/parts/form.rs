@@ -79,7 +79,7 @@ impl Forms {
 
     /// A kind's folder inside the agent's own, if it has one in this scope.
     pub fn folder(&self, kind: Kind, is_global: bool) -> Option<&PackPath> {
-        let form = self.of(kind).filter(|form| !form.folder.is_root() && !(is_global && form.project_only))?;
+        let form = self.of(kind).filter(|form| !(form.folder.is_root() || (is_global && form.project_only)))?;
         Some(&form.folder)
     }
 

@@ -1,5 +1,6 @@
 //! Keeps the names and paths in a part working once it is installed away from its plugin.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
@@ -89,8 +90,8 @@ pub(super) fn find_files(
             let is_new = expanded.insert(target.clone());
             for path in is_new.then(|| needed_for(pack, &brought.parts, plugin, &target)).into_iter().flatten() {
                 if files.insert((plugin, path.clone())) && path.is_markdown() {
-                    if !named.contains_key(&(plugin, path)) {
-                        named.insert((plugin, path), brought.paths_outside_skills(pack, plugin, path)?);
+                    if let Entry::Vacant(entry) = named.entry((plugin, path)) {
+                        entry.insert(brought.paths_outside_skills(pack, plugin, path)?);
                     }
                     targets.extend(named[&(plugin, path)].iter().cloned());
                 }
