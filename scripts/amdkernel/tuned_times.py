@@ -45,8 +45,8 @@ def find_checkout(given: Path | None) -> Path:
         if (folder / TABLES).is_dir():
             return folder
     raise CouldNotRunError(
-        f"found no {(given or CHECKOUT) / TABLES}. Run `skillpack vendor fetch aiter` in the project, or name "
-        "a checkout of ROCm/aiter with --aiter."
+        f"found no {(given or CHECKOUT) / TABLES}. Run `skillpack vendor fetch aiter` in the project, "
+        "or name a checkout of ROCm/aiter with --aiter."
     )
 
 

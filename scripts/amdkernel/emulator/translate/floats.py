@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from amdkernel import hardware
 from amdkernel.emulator.translate.calls import Call, elementwise, model
@@ -254,10 +255,12 @@ def _bits_of_two_over_pi(code: Code, call: Call) -> list[Register]:
     shift = code.with_number("sub", code.with_number("umax", exponent, 1077), 1077)
     shift = code.integer("add", shift, code.with_number("mul", code.field(call[1], 0, 5), 53))
     digits, words = _two_over_pi(64 * 20), []
+
+    def word_of(lane: int, step: int) -> int:
+        return digits >> 64 * (19 - lane - step) & 2**64 - 1 if lane + step < 20 else 0
+
     for step in (0, 1):
-        table = code.per_lane(
-            lambda lane, step=step: digits >> 64 * (19 - lane - step) & 2**64 - 1 if lane + step < 20 else 0
-        )  # type: ignore[misc]
+        table = code.per_lane(partial(word_of, step=step))
         words.append(code.compute("gather", (table, code.field(shift, 6, 6))))
     within = code.field(shift, 0, 6)
     low = code.integer("lshr", code.field(words[1], 1, 63), code.with_number("xor", within, 63), 64)

@@ -82,7 +82,7 @@ class Parser:
 
     def flags(self) -> list[str]:
         """The words up to the next type."""
-        words = []
+        words: list[str] = []
         while self.peek() and not self.at_type() and not (self.peek() == "(" and words[-1:] != ["range"]):
             words.append(self.take())
             if self.peek() == "(" and words[-1] not in ("inbounds", "nuw", "nusw", "nsw"):
