@@ -5,7 +5,9 @@ use std::ops::Bound;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-pub use super::file::{File, read_open, read_sized};
+#[cfg(target_os = "linux")]
+pub use super::file::read_open;
+pub use super::file::{File, read_sized};
 use super::path::{self, PackPath, fold, folded};
 use super::{Error, Result, limits};
 
