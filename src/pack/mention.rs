@@ -60,6 +60,17 @@ impl Mention {
                 .next()
                 .is_some_and(|before| before != self.path && before.ends_with(char::is_lowercase))
     }
+
+    /// Whether it starts like `SCRIPTS/run.py`, where the reader is to put a folder's full path.
+    pub fn starts_with_placeholder(&self) -> bool {
+        self.kind != Kind::Link && self.path.split_once('/').is_some_and(|(first, _)| is_in_capitals(first))
+    }
+}
+
+/// Whether a name is written as placeholders are, such as `NAME` or `FILE_NAME.py`.
+pub fn is_in_capitals(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default();
+    stem.len() > 1 && stem.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
 }
 
 /// The mention in a link's destination. `raw` is the destination as it stands at `at`, `url` as parsed.
@@ -173,6 +184,11 @@ pub fn in_line(at: usize, line: &str, kind: Kind, found: &mut Vec<Mention>) {
             for part in parts.filter(|part| looks_like_path(part, Kind::Prose, false)) {
                 found.push(guess(at + offset_in(line, part), part, kind, false));
             }
+            let inner = trim_stop(word.trim_matches(|c| c >= '\u{2e80}'));
+            if inner != path && !inner.is_ascii() && looks_like_path(inner, Kind::Prose, false) {
+                let mention = guess(at + offset_in(line, inner), inner, kind, false);
+                found.push(Mention { is_unknown_to_released: true, ..mention });
+            }
         }
     }
 }
@@ -193,8 +209,12 @@ fn spaced_paths(at: usize, line: &str, kind: Kind, found: &mut Vec<Mention>) {
     {
         let base = base_length(part);
         let path = &part[base.unwrap_or(0)..];
-        let is_one_path = path.chars().all(|c| is_path_char(c) || matches!(c, ' ' | '(' | ')'));
-        if is_one_path && looks_like_path(path, kind, base.is_some()) {
+        let is_one_path = |path: &&str| path.chars().all(|c| is_path_char(c) || matches!(c, ' ' | '(' | ')'));
+        if let Some(path) = part.strip_prefix(PLUGIN_ROOT).filter(|path| path.starts_with('/')).filter(is_one_path) {
+            let start = at + offset_in(line, part);
+            let mention = guess(0, path, kind, false);
+            found.push(Mention { span: start..start + part.len(), is_unknown_to_released: true, ..mention });
+        } else if is_one_path(&path) && looks_like_path(path, kind, base.is_some()) {
             found.push(guess(at + offset_in(line, path), path, kind, base.is_some()));
         }
     }

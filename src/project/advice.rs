@@ -8,7 +8,7 @@ use super::summary::some_of;
 use super::{Messages, Scope, Transaction};
 use crate::install::{Owner, PackId, Record};
 use crate::pack::{Pack, text};
-use crate::render::{RenderedFiles, Target};
+use crate::render::{Chosen, RenderedFiles, Target};
 
 /// The characters of names and descriptions past which a listing is large, for an agent whose row gives no budget.
 const LISTING_BUDGET: usize = 20_000;
@@ -34,7 +34,10 @@ pub fn on_choice(
         )),
     }
 
-    let listing: usize = files.listed.iter().map(|(name, description)| name.len() + description.len()).sum();
+    let is_manual = |one: &&Chosen| one.skill.loaded.as_ref().is_ok_and(|loaded| loaded.is_manual_only);
+    let manual: BTreeSet<_> = choice.chosen.iter().filter(is_manual).map(|one| &one.name).collect();
+    let listed = files.listed.iter().filter(|(name, _)| !manual.contains(name));
+    let listing: usize = listed.map(|(name, description)| name.len() + description.len()).sum();
     let budget_of = |target: &Target| {
         let stated = target.lint.get("listing").and_then(|value| usize::try_from(value.as_integer()?).ok());
         stated.unwrap_or(LISTING_BUDGET)

@@ -28,6 +28,9 @@ pub struct Checked {
     pub messages: Messages,
     #[serde(skip)]
     pub has_lock: bool,
+    /// Whether a skill has a change that `patch` could save.
+    #[serde(skip)]
+    pub has_edited_skill: bool,
 }
 
 #[derive(Serialize)]
@@ -169,6 +172,8 @@ impl Transaction<'_> {
             let mut drifted = drift::files(&folder.real, record)?;
             // A file beside a command is another command, and no change to that one.
             drifted.retain(|(_, drift)| !folder.holds_parts || *drift != Drift::Added);
+            checked.has_edited_skill |=
+                !folder.holds_parts && drifted.iter().any(|(_, drift)| matches!(drift, Drift::Edited | Drift::Added));
             checked.files += record.inventory.files.len();
             if let Some(id) = owner.pack().filter(|_| with_diff) {
                 let mut originals = Originals::new(self, folder, id, record).offline();

@@ -13,7 +13,7 @@ use crate::install::{Change, Folder, Items, Job, Owner, PackId, Record};
 use crate::pack::hash::Hash;
 use crate::pack::{Pack, PackPath};
 use crate::render::link::{self, LinkRoots};
-use crate::render::parts::{Brought, tailor};
+use crate::render::parts::{Brought, tailor, unmet};
 use crate::render::target::Per;
 use crate::render::template::Generator;
 use crate::render::{self, Item, Layout, RenderedFiles, Selection, Target};
@@ -131,6 +131,9 @@ impl<'a> Transaction<'a> {
         let (earlier, folder) = (destination.record(id), &destination.job.folder);
         let (mut files, plain) = self.render_skills(pack, &choice, &brought, request, &readers)?;
         files.items.extend(plain.into_iter().filter(|(path, item)| is_edited_as_plain(folder, earlier, path, item)));
+        if earlier.is_none_or(|record| record.provenance.request != *request) {
+            files.notes.extend(unmet(&files, &brought)?);
+        }
         self.when_linked(pack, request, folder, |roots| link::link(&mut files, pack, &choice.chosen, &readers, roots));
         advice::on_choice(&choice, earlier, &files, &readers, &mut self.summary.messages);
         let mut inventory =

@@ -6,7 +6,7 @@ use diffy::{ConflictStyle, MergeOptions};
 use super::originals::Originals;
 use super::{FolderSummary, Transaction};
 use crate::install::plan::{Action, Conflict};
-use crate::pack::{File, PackPath};
+use crate::pack::{File, PackPath, SKILL_FILE};
 
 /// The lines of a conflict that are shown.
 const SHOWN_LINES: usize = 40;
@@ -23,7 +23,7 @@ impl Transaction<'_> {
             for path in record.inventory.files.keys().filter(is_conflict) {
                 let on_disk = path.on_disk(&planned.folder.real);
                 let Some(theirs) = planned.items[path].file().filter(|_| !on_disk.is_symlink()) else { continue };
-                let (ours, new) = (fs_err::read(on_disk)?, theirs.read()?);
+                let (ours, new) = (as_agents_read_it(path, fs_err::read(on_disk)?), theirs.read()?);
                 let merged = originals.read(path).and_then(|base| three_way(&base, &ours, &new));
                 merges.push((path.clone(), merged.map(|bytes| File::in_memory(bytes, theirs.executable))));
             }
@@ -54,6 +54,12 @@ pub fn three_way(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Vec<u8>> {
             bail!("both sides changed the same lines:\n{}", conflicting_lines(&String::from_utf8_lossy(&marked)))
         }
     }
+}
+
+/// Some editors add a byte order mark, and some agents drop a skill whose `SKILL.md` starts with one.
+pub fn as_agents_read_it(path: &PackPath, bytes: Vec<u8>) -> Vec<u8> {
+    let rest = bytes.strip_prefix("\u{feff}".as_bytes()).filter(|_| path.file_name() == SKILL_FILE);
+    rest.map(<[u8]>::to_vec).unwrap_or(bytes)
 }
 
 pub fn with_lf(bytes: &[u8]) -> Vec<u8> {

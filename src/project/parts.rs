@@ -66,9 +66,8 @@ impl Transaction<'_> {
                 let keys = brought.refused.iter().chain(pinned.keys()).filter(|key| !request.parts.leaves_out(key));
                 warnings.extend(no_folder(row, keys.filter(|key| !has_folder(row, key))));
             }
-            self.summary
-                .messages
-                .add(warnings, if named.contains(&at) { brought.left_out(&request.parts) } else { Vec::new() });
+            let notes = brought.left_out(&request.parts).into_iter().chain(brought.prefixed());
+            self.summary.messages.add(warnings, notes.filter(|_| named.contains(&at)).collect());
             for row in readers {
                 self.desired
                     .request_mut(id, &row.name)
@@ -160,6 +159,9 @@ impl Transaction<'_> {
         let accounted_for = files.items.keys().filter(|_| earlier.is_none() && is_locked).cloned().collect();
         let is_news = earlier.is_none_or(|record| record.provenance.request != *request);
         record.provenance = provenance;
+        if is_news {
+            files.notes.extend(parts::unmet(&files, brought)?);
+        }
         self.summary.messages.add(files.warnings, if is_news { files.notes } else { Vec::new() });
         Ok(Some(Change { record: Some(record), items: files.items, accounted_for, ..Change::default() }))
     }
@@ -274,7 +276,7 @@ impl Transaction<'_> {
 /// The parts that a request has pinned.
 pub fn pinned(pack: &Pack, choice: &Choice, request: &Request) -> Result<Brought> {
     match request.parts.pinned.is_empty() && request.parts.without.is_empty() {
-        true => Ok(Brought::default()),
+        true => Ok(Brought::without_parts(pack, &choice.chosen, request.layout == Layout::Flat)),
         false => bring(pack, choice, request, &|key| request.parts.pinned.contains_key(key)),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail};
 
 use super::deploy::Deployment;
-use super::merge::{three_way, with_lf};
+use super::merge::{as_agents_read_it, three_way, with_lf};
 use super::patches::{FilePatch, Patches, patch_file};
 use super::resolve::Chooser;
 use super::summary::some_of;
@@ -161,6 +161,7 @@ impl Edit {
         }
         let on_disk = path.on_disk(folder);
         let executable = walk::is_executable(&fs_err::metadata(&on_disk)?);
-        Ok(Self { upstream, installed: installed.unwrap_or_default(), edited: fs_err::read(on_disk)?, executable })
+        let edited = as_agents_read_it(path, fs_err::read(on_disk)?);
+        Ok(Self { upstream, installed: installed.unwrap_or_default(), edited, executable })
     }
 }

@@ -115,6 +115,14 @@ impl FilePatch {
         self.undo(text).is_some() && (adds_lines || self.apply(Some(text)).is_err())
     }
 
+    /// Whether the text has every line that this adds. The lines around them may be fitted to another agent.
+    pub fn shows_in(&self, text: &[u8]) -> bool {
+        let present: BTreeSet<_> = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_end).collect();
+        let is_lacking =
+            |line: &Line<[u8]>| matches!(line, Line::Insert(added) if !present.contains(added.trim_ascii_end()));
+        self.parse().is_ok_and(|patch| !patch.hunks().iter().flat_map(|hunk| hunk.lines()).any(is_lacking))
+    }
+
     fn parse(&self) -> Result<Patch<'_, [u8]>> {
         if self.0.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"<<<<<<<")) {
             bail!("it holds a merge conflict");

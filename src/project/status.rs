@@ -251,8 +251,9 @@ fn managed_skills<'a>(destination: &'a Destination, scope: &Scope) -> Result<BTr
             tops.get_mut(path.top()).into_iter().for_each(|top| top.edits.push((path.clone(), drift)));
         }
         let patches = record.provenance.patches.map(|_| Patches::load(scope, id)).transpose()?.unwrap_or_default();
-        for path in patches.0.keys() {
-            tops.get_mut(path.top()).into_iter().for_each(|top| top.is_patched = true);
+        for (path, patch) in &patches.0 {
+            let text = std::fs::read(path.on_disk(&destination.job.folder.real)).unwrap_or_default();
+            tops.get_mut(path.top()).into_iter().for_each(|top| top.is_patched |= patch.shows_in(&text));
         }
     }
     Ok(tops)

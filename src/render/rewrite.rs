@@ -1,6 +1,6 @@
 //! Makes each path in a page lead, once installed, to what it led to in the source.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, bail};
@@ -169,6 +169,7 @@ impl<'a> Rewriter<'_, 'a> {
         for mention in page.mentions.iter().filter(|mention| !mention.path.is_empty() && rules.sees(mention)) {
             match pack.resolve(self.skill, self.source, mention) {
                 _ if mention.span.start < covered => {}
+                Resolution::Misspelt(_) if mention.starts_with_placeholder() => {}
                 Resolution::Found(target) | Resolution::Misspelt(target) => {
                     covered = mention.span.end;
                     if is_alone && mention.kind == Kind::Link && !self.is_shipped(&target) {
@@ -185,6 +186,8 @@ impl<'a> Rewriter<'_, 'a> {
             }
         }
         if !dead.is_empty() {
+            let mut seen = HashSet::new();
+            dead.retain(|path| seen.insert(*path));
             let hidden = dead.len().saturating_sub(DEAD_LINKS_SHOWN);
             let more = if hidden > 0 { format!(" and {hidden} more") } else { String::new() };
             let hint =

@@ -27,7 +27,7 @@ pub fn checked(checked: &Checked, as_json: bool) -> Result<()> {
         count(checked.differences.len(), "difference"),
         if checked.has_lock { "sync" } else { "install" }
     ));
-    if checked.has_lock && checked.differences.iter().any(|one| ["edited", "added"].contains(&one.kind)) {
+    if checked.has_lock && checked.has_edited_skill {
         terminal::say("To make your edits part of the project, run `skillpack patch`.");
     }
     Ok(())

@@ -182,7 +182,10 @@ fn to_json(summary: &Summary) -> Value {
 }
 
 fn say_each<'a>(summary: &Summary, verb: impl Fn(&FolderSummary) -> &'a str) {
-    for folder in &summary.folders {
+    let is_worth_saying = |folder: &&FolderSummary| {
+        folder.slot.is_none() || !folder.planned.items.is_empty() || !folder.planned.plan.is_empty()
+    };
+    for folder in summary.folders.iter().filter(is_worth_saying) {
         terminal::say(format!(
             "{} {} ({}).",
             verb(folder),

@@ -143,3 +143,12 @@ fn copies_that_disagree_are_not_saved() {
     s.edit(CLAUDE, "line 5.", "mine").edit(CURSOR, "line 5.", "other").refuses("patch project", 1).says("agree");
     s.refuses("patch project -s dmeo", 2).says("`demo`");
 }
+
+#[test]
+fn an_editors_byte_order_mark_does_not_enter_the_patch_of_a_skill_file() {
+    let (s, page) = (installed(true), format!("{DEMO}/SKILL.md"));
+    let wanted = s.read(&page) + "Mine.\n";
+    s.write(&page, format!("\u{feff}{wanted}")).ok("patch project");
+    assert_eq!([s.read(&page), s.read("project/.cursor/skills/demo/SKILL.md")], [wanted.as_str(); 2]);
+    s.ok("check project");
+}

@@ -3,6 +3,7 @@
 mod building;
 mod forms;
 mod installing;
+mod references;
 mod tailoring;
 
 use crate::sandbox::{Sandbox, skill};

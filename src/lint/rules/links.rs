@@ -57,6 +57,7 @@ fn check(
 ) -> Result<()> {
     let (span, path) = (mention.span.clone(), &mention.path);
     let finding = match resolution {
+        Resolution::Misspelt(_) if mention.starts_with_placeholder() => return Ok(()),
         Resolution::Misspelt(real) if mention.kind != Kind::Prose => misspelt(subject, mention, real),
         _ if mention.kind != Kind::Link => return Ok(()),
         Resolution::Found(_)

@@ -79,7 +79,8 @@ fn check(
     // A plugin's skills name its files from the plugin's root.
     let is_above =
         || top.is_some() && skill.folder.ancestors().any(|above| pack.tree.get(&format!("{above}/{plain}")).is_some());
-    let is_file = path.rsplit('/').next().is_some_and(|name| name.contains('.'));
+    let is_call = subject.text[mention.span.end..].starts_with('(');
+    let is_file = !is_call && path.rsplit('/').next().is_some_and(|name| name.contains('.'));
     if mention.run != Run::No {
         let message = format!("this command runs `{path}`, which is not in the skill");
         let finding = MISSING_SCRIPT.at(mention.span.clone(), message).at_most(ceiling());

@@ -46,7 +46,8 @@ fn is_meant_as_one(text: &str, reference: &Qualified) -> bool {
     let is_typed =
         before.strip_suffix('/').is_some_and(|rest| rest.is_empty() || rest.ends_with([' ', '`', '"', '(', '*']));
     let is_apart = before.ends_with([' ', '`', '"', '\'', '*', '(', '=']) && !after.starts_with(['/', '=', '@']);
-    let line = format!("{before} {after}").to_lowercase();
+    // A program such as `ssh-agent` is no sign of a subagent.
+    let line = format!("{before} {after}").to_lowercase().replace("sub-agent", "subagent").replace("-agent ", " ");
     let is_pattern = reference.name.ends_with(['-', '_']) || after.starts_with(['{', '<', '$', '[']);
     let is_sample =
         ["name", "command", "agent", "skill", "foo", "xxx"].iter().any(|word| reference.name.ends_with(word));

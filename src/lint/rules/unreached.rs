@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use aho_corasick::AhoCorasick;
 
 use super::{Check, Context, Group, Level, Located, Reach, Result, Rule, Shipped, Skill, files};
-use crate::pack::{MANIFEST_FILE, Pack, PackPath};
+use crate::pack::parts::references::rooted;
+use crate::pack::{MANIFEST_FILE, Pack, PackPath, text};
 
 pub(super) static GROUP: Group =
     Group { rules: &[&UNREACHED_FILE], checks: &[Check::Shipped(check_own), Check::Pack(check_shared)] };
@@ -73,7 +74,15 @@ fn check_shared(context: &Context, found: &mut Located) -> Result<()> {
         return Ok(());
     }
     let reached: HashSet<_> = context.skills.iter().flat_map(|(_, reach)| &reach.shared).collect();
-    for (path, _) in pack.manifest.shared.iter().flat_map(|folder| pack.tree.under(folder)) {
+    // A subagent or a command may bring the whole folder of what it names.
+    let mut of_parts = HashSet::new();
+    for part in &context.parts.items {
+        let (root, bytes) = (&context.parts.plugins[part.plugin].root, part.file.read()?);
+        let text = text::decode(&bytes).text;
+        of_parts.extend(rooted(&text).filter_map(|used| root.join(used.path.split('/').next()?)));
+    }
+    let folders = pack.manifest.shared.iter().filter(|folder| !of_parts.contains(folder.as_str()));
+    for (path, _) in folders.flat_map(|folder| pack.tree.under(folder)) {
         if !reached.contains(path) && pack.skill_containing(path).is_none() && !is_exempt(path) {
             found.push((
                 path.clone(),

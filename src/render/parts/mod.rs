@@ -10,6 +10,7 @@ mod references;
 mod select;
 mod selection;
 mod tailor;
+mod unmet;
 
 pub use convert::render;
 pub use form::{FILES_FOLDER, Forms, Slot};
@@ -17,6 +18,7 @@ pub use plugin::build_plugin;
 pub use select::{Brought, NeededBy, Wanted};
 pub use selection::PartSelection;
 pub use tailor::tailor;
+pub use unmet::unmet;
 
 /// How installed text should spell the folders of one agent: from the project's root, or in full for `--global`.
 #[derive(Default)]

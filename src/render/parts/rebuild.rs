@@ -127,7 +127,7 @@ fn fit_skills(
 ) -> Result<()> {
     let generator = template::Generator::new(readers, Per::Skill)?;
     let mut own = RenderedFiles::default();
-    for skill in skills {
+    for skill in skills.iter().filter(|skill| !skill.is_fixture()) {
         let loaded = match &skill.loaded {
             Ok(loaded) => loaded,
             Err(fault) => {
@@ -152,6 +152,15 @@ fn fit_skills(
         own.items.extend(below(&files.items, &skill.folder).map(|(path, item)| (path.clone(), item.clone())));
     }
     tailor(&mut own, readers, &Site::default(), &Brought::default())?;
+    // Copies of a skill must stay identical, or they become different skills with one name.
+    for skill in skills.iter().filter(|skill| !skill.folder.is_root()) {
+        for copy in skill.copies.iter().filter(|copy| !copy.is_root()) {
+            let fitted = below(&own.items, &skill.folder);
+            files
+                .items
+                .extend(fitted.filter_map(|(path, item)| Some((copy.child(path.below(&skill.folder)?), item.clone()))));
+        }
+    }
     files.items.extend(own.items);
     files.warnings.extend(own.warnings);
     files.notes.extend(own.notes);

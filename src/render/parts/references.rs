@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::selection::{key, skill_files_key};
 use super::{Brought, Site};
 use crate::pack::markdown::Page;
-use crate::pack::mention::Kind as MentionKind;
+use crate::pack::mention::{Kind as MentionKind, is_in_capitals};
 use crate::pack::parts::references::{qualified, rooted, words};
 use crate::pack::parts::{Kind, Parts, Plugin};
 use crate::pack::text::{self, Edit, Span};
@@ -53,6 +53,14 @@ fn rooted_paths(pack: &Pack, root: &PackPath, text: &str) -> Vec<(Span, PackPath
                 let slash = usize::from(used.path.ends_with('/'));
                 paths.push((used.variable.start..used.end - slash, path));
             }
+            // `scripts/NAME.py` stands for any file of that folder.
+            Some(path)
+                if is_in_capitals(path.file_name())
+                    && used.path.contains('/')
+                    && pack.tree.is_folder(&path.parent()) =>
+            {
+                paths.push((used.variable.start..used.end - path.file_name().len() - 1, path.parent()));
+            }
             _ => is_sample = true,
         }
     }
@@ -89,9 +97,12 @@ pub(super) fn find_files(
         while let Some(target) = targets.pop() {
             let is_new = expanded.insert(target.clone());
             for path in is_new.then(|| needed_for(pack, &brought.parts, plugin, &target)).into_iter().flatten() {
-                if files.insert((plugin, path.clone())) && path.is_markdown() {
+                if files.insert((plugin, path.clone())) && (path.is_markdown() || path.has_extension(SCRIPTS)) {
                     if let Entry::Vacant(entry) = named.entry((plugin, path)) {
-                        entry.insert(brought.paths_outside_skills(pack, plugin, path)?);
+                        entry.insert(match path.is_markdown() {
+                            true => brought.paths_outside_skills(pack, plugin, path)?,
+                            false => read_by_script(pack, &brought.parts.plugins[plugin].root, path)?,
+                        });
                     }
                     targets.extend(named[&(plugin, path)].iter().cloned());
                 }
@@ -100,6 +111,24 @@ pub(super) fn find_files(
         brought.add_files_of(&user, files);
     }
     Ok(())
+}
+
+/// The plugin's top folders that a script names from above its own: as `../data`, `$PLUGIN_ROOT/data` or
+/// `parent / "data"`.
+fn read_by_script(pack: &Pack, root: &PackPath, script: &PackPath) -> Result<Vec<PackPath>> {
+    let bytes = pack.tree.files[script].read()?;
+    let text = text::decode(&bytes).text;
+    let is_from_above = |&(at, word): &(usize, &str)| {
+        let before = text[..at].trim_end_matches(['/', ' ', '"', '\'', ',', '}', ')']);
+        let ends_with = |cue: &&str| {
+            before.get(before.len().saturating_sub(cue.len())..).is_some_and(|end| end.eq_ignore_ascii_case(cue))
+        };
+        text[before.len()..at].contains(['/', ','])
+            && ["..", ".parent", "plugin_root", "pluginroot", "plugin_dir"].iter().any(ends_with)
+            && !UNUSED.contains(&word)
+    };
+    let named = words(&text).filter(is_from_above).map(|(_, word)| root.child(word));
+    Ok(named.filter(|folder| pack.tree.is_folder(folder)).collect())
 }
 
 /// A page or a data file comes alone, and a script with its top folder, since its imports cannot be traced.
@@ -167,11 +196,17 @@ impl Brought {
             self.items().filter(|(part, name)| Some(part.plugin) == plugin && part.name() != *name).collect();
         for (at, word) in words(if moved.is_empty() { "" } else { text }) {
             let (before, after) = (&text[..at], &text[at + word.len()..]);
+            let is_before_noun = [" agent", " subagent"]
+                .iter()
+                .any(|noun| after.strip_prefix(noun).is_some_and(|rest| !rest.starts_with(char::is_alphabetic)));
+            let is_another_plugins = || {
+                let owner = before.trim_end().trim_end_matches("'s").rsplit(' ').next().unwrap_or_default();
+                self.parts.plugins.iter().position(|one| one.name == owner).is_some_and(|one| Some(one) != plugin)
+            };
             let is_call = |kind| match kind {
                 Kind::Agents => {
                     before.ends_with(['`', '"', '*']) && after.starts_with(['`', '"', '*'])
-                        || after.starts_with(" agent")
-                        || after.starts_with(" subagent")
+                        || is_before_noun && !is_another_plugins()
                         || before.ends_with("agent: ")
                         || before.ends_with("_type: ")
                 }

@@ -11,7 +11,7 @@ use super::{PartSelection, Slot, references};
 use crate::pack::hash::Hash;
 use crate::pack::parts::{Kind, Part, Parts};
 use crate::pack::{Pack, PackPath, name};
-use crate::render::Chosen;
+use crate::render::{Chosen, notes};
 
 /// Each key or installed file, with the skills or keys that need it. With none, it is wanted in its own right.
 pub type NeededBy = BTreeMap<String, BTreeSet<String>>;
@@ -38,6 +38,8 @@ pub struct Brought {
     pub(super) plugins: HashMap<String, usize>,
     /// What `plugin:name` becomes, as nothing has a plugin's namespace once it is installed.
     pub(super) renamed: HashMap<String, String>,
+    /// The name of each skill that is not chosen, by its `plugin:name`.
+    pub(super) absent: HashMap<String, String>,
     /// The plugin files that parts and skills use, each with its plugin, by the key of their user's files.
     pub(super) files: BTreeMap<String, BTreeSet<(usize, PackPath)>>,
     pub(super) is_flat: bool,
@@ -53,18 +55,36 @@ pub struct Brought {
 
 impl Brought {
     pub fn new(pack: &Pack, chosen: &[Chosen], wanted: &Wanted) -> Result<Self> {
-        let (parts, mut brought) = (Parts::find(pack), Self { is_flat: wanted.is_flat, ..Self::default() });
-        if parts.items.is_empty() && !parts.plugins.iter().any(|plugin| plugin.is_declared) {
-            return Ok(Self { parts, in_scope: BTreeSet::from([0]), ..brought });
+        let mut brought = Self::without_parts(pack, chosen, wanted.is_flat);
+        if !is_more_than_skills(&brought.parts) {
+            return Ok(Self { in_scope: BTreeSet::from([0]), ..brought });
         }
-        brought.skills = chosen.iter().map(|one| (one.skill.folder.clone(), one.name.clone())).collect();
-        brought.plugins = chosen.iter().map(|one| (one.name.clone(), parts.plugin_of(&one.skill.folder))).collect();
+        let parts = std::mem::take(&mut brought.parts);
         brought.in_scope.extend(brought.plugins.values());
         brought.in_scope.extend((0..parts.plugins.len()).filter(|_| wanted.is_everything));
         brought.choose(pack, &parts, chosen, wanted)?;
         brought.parts = parts;
         references::find_files(&mut brought, pack, chosen, wanted.accepts)?;
         Ok(brought)
+    }
+
+    /// The chosen skills alone, which may still call each other as `plugin:name`.
+    pub fn without_parts(pack: &Pack, chosen: &[Chosen], is_flat: bool) -> Self {
+        let (parts, mut brought) = (Parts::find(pack), Self { is_flat, ..Self::default() });
+        if !is_more_than_skills(&parts) {
+            return Self { parts, ..brought };
+        }
+        brought.skills = chosen.iter().map(|one| (one.skill.folder.clone(), one.name.clone())).collect();
+        brought.plugins = chosen.iter().map(|one| (one.name.clone(), parts.plugin_of(&one.skill.folder))).collect();
+        for skill in pack.skills.iter().filter(|_| is_flat) {
+            let plugin = &parts.plugins[parts.plugin_of(&skill.folder)].name;
+            let calls = [skill.folder.file_name(), &skill.name].map(|name| format!("{plugin}:{name}"));
+            match brought.skills.get(&skill.folder) {
+                Some(name) => brought.renamed.extend(calls.map(|call| (call, name.clone()))),
+                None => brought.absent.extend(calls.map(|call| (call, skill.name.clone()))),
+            }
+        }
+        Self { parts, ..brought }
     }
 
     /// Every part of the pack's own root, under the names that it has there.
@@ -151,10 +171,6 @@ impl Brought {
                 self.needed_by.entry(key).or_default().extend(needers.into_iter().flatten().cloned());
             }
         }
-        for (folder, name) in self.skills.iter().filter(|_| !self.names.is_empty() && self.is_flat) {
-            let plugin = &parts.plugins[self.plugins[name]].name;
-            self.renamed.entry(format!("{plugin}:{}", folder.file_name())).or_insert_with(|| name.clone());
-        }
         Ok(())
     }
 
@@ -197,6 +213,12 @@ impl Brought {
         }
     }
 
+    /// Says which parts got their plugin's name before their own.
+    pub fn prefixed(&self) -> Option<String> {
+        let names = notes::some(self.items().filter(|(part, name)| plain_name(part) != *name).map(|(_, name)| name));
+        (!names.is_empty()).then(|| format!("a name that several plugins use starts with its plugin's: {names}"))
+    }
+
     /// What the plugins of the chosen skills have besides, and how to get it.
     pub fn left_out(&self, selection: &PartSelection) -> Vec<String> {
         let mut counts = BTreeMap::new();
@@ -229,6 +251,10 @@ impl Brought {
         }
         notes
     }
+}
+
+fn is_more_than_skills(parts: &Parts) -> bool {
+    !parts.items.is_empty() || parts.plugins.iter().any(|plugin| plugin.is_declared)
 }
 
 /// A name that two different parts of the pack have gets its plugin's before it, whichever of them is installed.

@@ -96,3 +96,15 @@ fn a_marketplace_is_rebuilt_whole_or_for_the_chosen_skills() {
     let listed = json(&s, "out/.claude-plugin/marketplace.json")["plugins"].clone();
     assert_eq!(listed, serde_json::json!([{"name": "one", "source": "./one", "category": "x"}]));
 }
+
+#[test]
+fn a_rebuild_keeps_copies_of_a_skill_identical_and_leaves_fixtures_alone() {
+    let s = kit();
+    let broken = "---\nname: broken\ndescription: Use when: testing\n---\nBody.\n";
+    s.edit("pack/skills/plain/SKILL.md", "\n---", "\ndisable-model-invocation: true\n---");
+    s.link("pack/.other/skills", "../skills").write("pack/tests/fixtures/broken/SKILL.md", broken).ok(BUILD);
+    assert!(s.exists("out/kit/skills/plain/agents/openai.yaml"));
+    assert_eq!(s.contents("out/kit/.other/skills"), s.contents("out/kit/skills"));
+    assert_eq!(s.read("out/kit/tests/fixtures/broken/SKILL.md"), broken);
+    s.ok("install claude project --from out");
+}

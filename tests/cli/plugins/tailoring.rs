@@ -62,6 +62,9 @@ fn a_variable_of_one_client_is_rewritten_for_the_others() {
     s.ok("check project");
     s.edit("project/.gemini/skills/demo/SKILL.md", "go.sh on", "go.sh with").ok("patch project").says("is not patched");
     assert!(s.read("project/.gemini/skills/demo/SKILL.md").contains("go.sh with"));
+    let status = s.ok("status project --json").json();
+    let states: Vec<_> = status["skills"].as_array().unwrap().iter().map(|one| one["state"].as_str()).collect();
+    assert_eq!(states, [Some("installed"), Some("patched")]);
 }
 
 #[test]
