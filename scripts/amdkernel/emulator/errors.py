@@ -16,6 +16,10 @@ class CannotRun(EmulatorError):
 class BuildFailed(EmulatorError):
     """The source is not valid HIP for the target."""
 
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log  # all that the compiler said
+
 
 class KernelFault(EmulatorError):
     """The source ran and did something that is wrong on a GPU too."""
@@ -25,7 +29,7 @@ KERNEL_FAULT, CANNOT_RUN = 113, 114  # EmulatorStatus in runtime/api.h
 
 _FIRST_ERROR = re.compile(r"(?m)^.*\berror:.*")
 _LIBRARY_HEADER = re.compile(
-    r"'?((?:(?:hip|roc|amd_)\w*|ck|ck_tile|thrust|miopen|rccl|torch|ATen|c10|pybind11)/[^':]+|(?:hip|roc)\w+\.h|Python\.h)"
+    r"'?((?:(?:hip|roc|amd_)\w*|ck|ck_tile|thrust|miopen|rccl|torch|ATen|c10|TH[CH]|pybind11)/[^':]+|(?:hip|roc)\w+\.h|Python\.h)"
     r"(?:' file not found|: No such file)"
 )
 _LOG_LINES = 30
@@ -66,4 +70,4 @@ def failed_build(log: str) -> EmulatorError:
         return CannotRun(f"this machine lacks the header {header[1]}. {hint}")
     if not error or re.search("No space left|unable to execute command|out of memory|Killed", log):
         return CannotRun(f"the compiler stopped for a reason that is not the source's:\n{excerpt(log)}")
-    return BuildFailed(f"the source does not compile:\n{excerpt(log)}")
+    return BuildFailed(f"the source does not compile:\n{excerpt(log)}", log)

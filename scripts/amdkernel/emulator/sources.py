@@ -9,7 +9,7 @@ from pathlib import Path
 from amdkernel.text import read_text
 
 _INCLUDE = re.compile(r"(?m)^[ \t]*#[ \t]*include[ \t]*[<\"]?([^>\"\n]+)")
-_TORCH_HEADER = re.compile(r"(?:torch|ATen|c10|THC)/")
+_TORCH_HEADER = re.compile(r"(?:torch|ATen|c10|TH[CH])/")
 _HOST_HEADER = re.compile(r"(?:torch|ATen|c10|THC|pybind11|hip|sys)/.*\.h|[a-z_]+(?:\.h)?|Python\.h")
 _DEVICE_CODE = re.compile(r"__(?:global|device|constant|managed)__|<<<|hipLaunch")
 

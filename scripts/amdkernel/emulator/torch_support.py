@@ -26,6 +26,12 @@ _ON_CPU = {"kCUDA": "kCPU", "kHIP": "kCPU", "CUDA": "CPU", "AutogradCUDA": "Auto
 _ON_CPU |= {'"cuda"': '"cpu"', '"cuda:0"': '"cpu"'}
 _WORD_OR_STRING = re.compile(r'(?m)^\s*#\s*(?:include|if|elif).*|"(?:\\.|[^"\\\n])*"|(?<=[.>])cuda\(\)|\w+')
 _GPU_FOLDERS = ("ATen/cuda", "c10/cuda", "THC")
+# Older names that many extensions include, and that only a GPU build of PyTorch ships.
+_RENAMED = {
+    f"{prefix}/{prefix}{old}.cuh": f"ATen/hip/{new}.cuh"
+    for prefix in ("THC", "THH")
+    for old, new in (("Atomics", "Atomic"), ("DeviceUtils", "DeviceUtils"))
+}
 
 
 def _package() -> Path:
@@ -88,6 +94,7 @@ def headers() -> Path:
         from torch.utils.hipify.hipify_python import get_hip_file_path
 
         root, texts = include_dirs()[0], {f"lean/torch/{part}.h": "" for part in _HEAVY_PARTS}
+        texts |= {old: f"#include <{new}>\n" for old, new in _RENAMED.items()}
         for path in (path for name in _GPU_FOLDERS for path in (root / name).rglob("*.*h")):
             name = str(path.relative_to(root))
             texts[get_hip_file_path(name)] = with_hip_names(read_text(path))
@@ -101,9 +108,8 @@ def headers() -> Path:
         for path in ours:
             shutil.copyfile(path, folder / path.name)
 
-    return cache.cached(
-        "headers", (cache.digest(ours), _REPLACED, _HEAVY_PARTS, str(torch.__version__), _package()), write
-    )
+    key = (cache.digest(ours), _REPLACED, _RENAMED, _HEAVY_PARTS, str(torch.__version__), _package())
+    return cache.cached("headers", key, write)
 
 
 @functools.cache

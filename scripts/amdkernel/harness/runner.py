@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import threading
 import time
@@ -161,7 +162,7 @@ class Runner:
                 raise KernelError(root.kind, text.removeprefix("KernelError: ")) from None
             if isinstance(root, (UnsupportedError, CouldNotRunError)):
                 raise root from None
-            if isinstance(root, ModuleNotFoundError):
+            if isinstance(root, ImportError) and _asks_for_a_module(root):
                 hint = (
                     SET_UP_HINT
                     if root.name in ("triton", "numpy")
@@ -209,6 +210,12 @@ class Runner:
             raise KernelError(
                 "tampering", f"the kernel's file replaces {', '.join(patched)}; leave them alone"
             )
+
+
+def _asks_for_a_module(error: ImportError) -> bool:
+    """A package that checks its own dependencies raises an error with no module's name, unlike Python."""
+    is_a_packages_own = error.name is None and not re.search(r"relative import|\.so\b", str(error))
+    return isinstance(error, ModuleNotFoundError) or is_a_packages_own
 
 
 def _same_bits(one: Tensor, other: Tensor) -> bool:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 GUARD = "TORCH_EXTENSION_NAME"
+ON_ROCM = "-DUSE_ROCM=1"  # PyTorch's builder defines it
 
 _DECLARATIONS = Path(__file__).with_name("torch_declarations.h")
-_HEADER = r"(?:(?:torch|ATen|c10|pybind11)(?:/[\w-]+)+\.h|Python\.h)"
+_HEADER = r"(?:(?:torch|ATen|c10|TH[CH]|pybind11)(?:/[\w-]+)+\.(?:h|cuh)|Python\.h)"
 _USES_TORCH = re.compile(r"\b(?:torch|at|c10|py|pybind11)::|\b(?:TORCH|PYBIND11|AT)_|\bTensor\b")
 _IS_DEVICE_CODE = re.compile(r"\b__(?:global|device)__\b")
 _NOT_CODE = re.compile(
@@ -24,7 +25,7 @@ class StubHeaders:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.flags = [f"-I{folder}", f"-D{GUARD}=inspected"]
+        self.flags = [f"-I{folder}", f"-D{GUARD}=inspected", ON_ROCM]
 
     def add(self, headers: set[str]) -> bool:
         """Whether any of them was new."""

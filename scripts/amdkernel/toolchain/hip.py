@@ -15,6 +15,7 @@ from amdkernel.toolchain.build import Build
 from amdkernel.toolchain.compiler import Compiler, find_compiler
 
 DECLARATIONS_NOTE = "PyTorch's headers were replaced by declarations, so the binding itself is unchecked."
+LEFT_OUT_NOTE = "Left out, with any template kernel that only they launch"
 
 
 def compile_hip(path: Path | str, arch: str, flags: Sequence[str] = ()) -> Build:
@@ -41,7 +42,7 @@ class _Unit:
         self.compiler: Compiler = find_compiler()
         self.original = self.source = path.absolute()
         self.arch = arch
-        self.flags = list(flags)
+        self.flags = [binding.ON_ROCM] * bool(binding.included_headers(self.text)) + list(flags)
         self.scratch = scratch
         if b"\0" in path.read_bytes():  # UTF-16 or UTF-32, which clang does not read
             self.replace_text(self.text)
@@ -91,7 +92,7 @@ def _with_binding(unit: _Unit, build: Build) -> Build:
     build.notes.append(DECLARATIONS_NOTE)
     if left_out:
         build.notes.append(
-            f"Left out, with any template kernel that only they launch: {', '.join(left_out)}. "
+            f"{LEFT_OUT_NOTE}: {', '.join(left_out)}. "
             "They are host code that does not compile against those declarations."
         )
     return build

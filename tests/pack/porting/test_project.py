@@ -100,3 +100,29 @@ def test_the_intrinsics_called_missing_are_not_in_hips_headers():
     }
     # HIP has these for __half alone.
     assert listed == {"__ldca", "__ldcg", "__ldcs"}
+
+
+EXTENSION = """
+#include <Python.h>
+#include <torch/extension.h>
+#include <c10/cuda/CUDAException.h>
+#include <THC/THCAtomics.cuh>
+#ifndef USE_ROCM
+#error "only for ROCm"
+#endif
+PyObject* unused;
+template <class T> __global__ void add(T* x) { gpuAtomicAdd(x, T(1)); }
+template <class T> void launch(T* x) { add<<<1, 1>>>(x); C10_CUDA_CHECK(cudaGetLastError()); }
+void run(at::Tensor x) { launch(x.flatten().data_ptr<float>()); }
+"""
+
+
+def test_an_extension_is_compiled_as_pytorchs_builder_would(tmp_path):
+    (tmp_path / "right.cu").write_text(EXTENSION)
+    (tmp_path / "wrong.cu").write_text(EXTENSION.replace("flatten", "flaten"))
+    right, wrong = builds.compile_all(tmp_path, ["right.cu", "wrong.cu"], ["gfx942"], [], [])
+    assert (right.status, len(right.kernels), right.notes) == (builds.BUILDS, 1, [])
+    assert wrong.status == builds.FAILS
+    assert [(error.path, error.line, "flaten" in error.message) for error in wrong.errors] == [
+        ("wrong.cu", 12, True)
+    ]

@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from amdkernel.cli import CouldNotRunError
 from amdkernel.inspection import inspect_kernel
 from amdkernel.text import read_text
 from amdkernel.toolchain.build import Build, Kernel
 from amdkernel.toolchain.hip import compile_hip
+from amdkernel.toolchain.real_binding import with_real_headers
 from cudaport import features, hostmath
 from cudaport.rules import NO_BUILD, RULES
 from cudaport.scan import Finding
@@ -81,6 +83,10 @@ def compile_all(
     def one(file: str, arch: str) -> Compiled:
         build = compile_hip(root / file, arch, [*flags, *hostmath.WARNING_FLAGS])
         changes, build.log = hostmath.read_log(build.log, root)
+        try:
+            build = with_real_headers(build, root / file, flags)
+        except CouldNotRunError as error:
+            return Compiled(file, arch, UNKNOWN, [], [], [str(error).replace(f"{root}{os.sep}", "")], "")
         log = build.log.replace(f"{root}{os.sep}", "")
         if header := build.missing_library_header:
             return Compiled(file, arch, UNKNOWN, [], [], [_unchecked(root, file, header)], log)

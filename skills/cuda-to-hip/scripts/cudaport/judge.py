@@ -98,7 +98,8 @@ def read_round(parent: Path, number: int, against_baseline: bool) -> Verdict:
         "setting": last.setting,
         "against_baseline": against_baseline,
     }
-    return Verdict(last.verdict, last.reason, last.where, [*facts, ("Tuning", loop["Next"])], kept)
+    known = [(label, text) for label, text in [*facts, ("Tuning", loop["Next"])] if text]
+    return Verdict(last.verdict, last.reason, last.where, known, kept)
 
 
 def run_program(test: Test, tree: Path, build: Build) -> Verdict:
