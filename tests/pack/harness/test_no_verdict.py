@@ -39,6 +39,7 @@ CASES = {
     "source-for-python": (TASK, SOFTMAX, ["--source", "a.hip"], "for HIP"),
     "no-run": (TASK, "def main(x): return x", [], "neither run"),
     "missing-module": (TASK, "import a_library_that_is_absent", [], "a_library_that_is_absent"),
+    "package-asks-for-a-module": (TASK, "raise ImportError('Please install zoo')", [], "Please install zoo"),
     "needs-a-stream": (TASK, "import torch\ndef run(x): torch.cuda.Stream()", [], "needs a GPU"),
     "inline-assembly": (
         TASK,
