@@ -14,7 +14,7 @@ from amdkernel.harness.tolerance import Comparison, Expected, compare
 _TILES = (256, 128, 64, 32, 16, 8, 4, 2)
 _SLIGHT = 0.03  # a relative error that a coarser format explains, rather than a wrong formula
 _PRECISION = (
-    "The errors are small and everywhere. Something may be rounded more coarsely than allowed: accumulate "
+    "The errors are small and everywhere. Something may be rounded more coarsely than allowed. Accumulate "
     'in fp32, cast once at the store, and give an fp32 tl.dot input_precision="ieee". If it already does, a '
     "small term of the formula is wrong, such as an epsilon or N - 1 for N."
 )

@@ -30,6 +30,8 @@ def with_real_headers(build: Build, path: Path, flags: Sequence[str]) -> Build:
 
     They are the second choice because their first use takes a minute. They take no flags but -I and -D.
     """
+    if build.missing_library_header:
+        return build
     folders, defines = ([flag[2:] for flag in flags if flag.startswith(start)] for start in ("-I", "-D"))
     may_help = DECLARATIONS_NOTE in build.notes or "cuda" in first_error(build.log).partition("error:")[2]
     is_whole = build.ok and not any(note.startswith(LEFT_OUT_NOTE) for note in build.notes)
@@ -53,7 +55,7 @@ def with_real_headers(build: Build, path: Path, flags: Sequence[str]) -> Build:
     except emulator.BuildFailed as error:
         return dataclasses.replace(build, ok=False, log=error.log or str(error), notes=[])
     except emulator.CannotRun as error:
-        if build.ok or build.missing_library_header:
+        if build.ok:
             return build
         raise CouldNotRunError(f"{path} cannot be compiled here: {error}") from None
 
