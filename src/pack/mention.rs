@@ -62,9 +62,16 @@ impl Mention {
     }
 
     /// Whether it starts like `SCRIPTS/run.py`, where the reader is to put a folder's full path.
+    ///
+    /// `Pack::resolve` still finds the file, since what a skill brings decides its digest in a lock.
     pub fn starts_with_placeholder(&self) -> bool {
         self.kind != Kind::Link && self.path.split_once('/').is_some_and(|(first, _)| is_in_capitals(first))
     }
+}
+
+/// Whether the text after a path continues it with a wildcard or a placeholder. A closing tag is neither.
+pub fn starts_pattern(after: &str) -> bool {
+    after.starts_with(['*', '{', '$', '[', '<']) && !after.starts_with("</")
 }
 
 /// Whether a name is written as placeholders are, such as `NAME` or `FILE_NAME.py`.
@@ -163,8 +170,7 @@ pub fn in_line(at: usize, line: &str, kind: Kind, found: &mut Vec<Mention>) {
             continue;
         }
         let continues = base.is_none() && before.ends_with(['$', '}', '*', '\\', '%']);
-        let is_pattern =
-            after.starts_with(['*', '{', '$', '[']) || (after.starts_with('<') && !after.starts_with("</"));
+        let is_pattern = starts_pattern(after);
         let path = if is_pattern { &word[..word.rfind('/').map_or(0, |slash| slash + 1)] } else { trim_stop(word) };
         if !continues && looks_like_path(path, kind, base.is_some()) {
             found.push(Mention {

@@ -50,9 +50,13 @@ pub fn decode(bytes: &[u8]) -> Decoded<'_> {
 
 /// TOML or JSON: strict UTF-8, less a byte order mark.
 pub fn utf8(bytes: &[u8]) -> Result<&str, NotUtf8> {
-    let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
+    let bytes = without_bom(bytes);
     std::str::from_utf8(bytes)
         .map_err(|error| NotUtf8 { line: memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count() + 1 })
+}
+
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BOM).unwrap_or(bytes)
 }
 
 impl Decoded<'_> {

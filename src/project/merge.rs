@@ -6,6 +6,7 @@ use diffy::{ConflictStyle, MergeOptions};
 use super::originals::Originals;
 use super::{FolderSummary, Transaction};
 use crate::install::plan::{Action, Conflict};
+use crate::pack::text::without_bom;
 use crate::pack::{File, PackPath, SKILL_FILE};
 
 /// The lines of a conflict that are shown.
@@ -58,8 +59,7 @@ pub fn three_way(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Vec<u8>> {
 
 /// Some editors add a byte order mark, and some agents drop a skill whose `SKILL.md` starts with one.
 pub fn as_agents_read_it(path: &PackPath, bytes: Vec<u8>) -> Vec<u8> {
-    let rest = bytes.strip_prefix("\u{feff}".as_bytes()).filter(|_| path.file_name() == SKILL_FILE);
-    rest.map(<[u8]>::to_vec).unwrap_or(bytes)
+    if path.file_name() == SKILL_FILE { without_bom(&bytes).to_vec() } else { bytes }
 }
 
 pub fn with_lf(bytes: &[u8]) -> Vec<u8> {

@@ -66,8 +66,8 @@ impl Transaction<'_> {
                 let keys = brought.refused.iter().chain(pinned.keys()).filter(|key| !request.parts.leaves_out(key));
                 warnings.extend(no_folder(row, keys.filter(|key| !has_folder(row, key))));
             }
-            let notes = brought.left_out(&request.parts).into_iter().chain(brought.prefixed());
-            self.summary.messages.add(warnings, notes.filter(|_| named.contains(&at)).collect());
+            let notes = || brought.left_out(&request.parts).into_iter().chain(brought.prefixed()).collect();
+            self.summary.messages.add(warnings, if named.contains(&at) { notes() } else { Vec::new() });
             for row in readers {
                 self.desired
                     .request_mut(id, &row.name)

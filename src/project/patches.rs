@@ -14,6 +14,7 @@ use super::originals::Originals;
 use super::{Blocker, Scope, Transaction};
 use crate::install::{Items, PackId, is_installable};
 use crate::pack::hash::Hash;
+use crate::pack::text::without_bom;
 use crate::pack::{File, PackPath};
 use crate::render::Item;
 
@@ -52,7 +53,7 @@ impl Patches {
                 bail!("{} must be a plain file of at most 16 MiB", shown.display());
             }
             let bytes = fs_err::read(entry.path())?;
-            let patch = FilePatch(with_lf(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)));
+            let patch = FilePatch(with_lf(without_bom(&bytes)));
             patch.parse().with_context(|| format!("{} is not a patch; fix it, or delete it", shown.display()))?;
             patches.0.insert(path, patch);
         }

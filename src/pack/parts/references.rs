@@ -3,6 +3,7 @@
 use memchr::memmem;
 
 use super::PLUGIN_ROOT;
+use crate::pack::mention::starts_pattern;
 use crate::pack::text::Span;
 
 /// `plugin:name`, as Claude Code calls a plugin's skills, subagents and commands.
@@ -64,8 +65,7 @@ pub fn rooted(text: &str) -> impl Iterator<Item = Rooted<'_>> {
         };
         let is_path_char = |c: char| c.is_alphanumeric() || "_-./@+".contains(c);
         let (word, next) = rest.split_at(rest.find(|c| !is_path_char(c)).unwrap_or(rest.len()));
-        let is_pattern =
-            (next.starts_with(['*', '{', '$', '<', '[']) && !next.starts_with("</")) || word.contains("...");
+        let is_pattern = starts_pattern(next) || word.contains("...");
         let folder = || &word[..word.split("...").next().and_then(|kept| kept.rfind('/')).unwrap_or(0)];
         let path = if is_pattern { folder() } else { word.trim_end_matches('.') };
         Some(Rooted { variable, path, end: text.len() - rest.len() + path.len(), is_pattern })

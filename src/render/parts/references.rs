@@ -196,9 +196,11 @@ impl Brought {
             self.items().filter(|(part, name)| Some(part.plugin) == plugin && part.name() != *name).collect();
         for (at, word) in words(if moved.is_empty() { "" } else { text }) {
             let (before, after) = (&text[..at], &text[at + word.len()..]);
-            let is_before_noun = [" agent", " subagent"]
-                .iter()
-                .any(|noun| after.strip_prefix(noun).is_some_and(|rest| !rest.starts_with(char::is_alphabetic)));
+            let is_before_noun = || {
+                [" agent", " subagent"]
+                    .iter()
+                    .any(|noun| after.strip_prefix(noun).is_some_and(|rest| !rest.starts_with(char::is_alphabetic)))
+            };
             let is_another_plugins = || {
                 let owner = before.trim_end().trim_end_matches("'s").rsplit(' ').next().unwrap_or_default();
                 self.parts.plugins.iter().position(|one| one.name == owner).is_some_and(|one| Some(one) != plugin)
@@ -206,7 +208,7 @@ impl Brought {
             let is_call = |kind| match kind {
                 Kind::Agents => {
                     before.ends_with(['`', '"', '*']) && after.starts_with(['`', '"', '*'])
-                        || is_before_noun && !is_another_plugins()
+                        || is_before_noun() && !is_another_plugins()
                         || before.ends_with("agent: ")
                         || before.ends_with("_type: ")
                 }
