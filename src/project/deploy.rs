@@ -82,18 +82,27 @@ impl<'a> Transaction<'a> {
     }
 
     /// What a request gives in any of the scope's folders, with no links and no patches.
+    ///
+    /// A file that `installed` has with its text not fitted to the agent is given in that form.
     pub(super) fn render_for(
         &self,
         folder: &Folder,
         chooser: &Chooser,
         request: &Request,
         readers: &[&Target],
+        installed: Option<&Record>,
     ) -> Result<Items> {
         let (pack, choice) = (chooser.pack, chooser.choose(&request.selection)?);
         let brought = parts::pinned(pack, &choice, request)?;
         Ok(match self.destinations.iter().find(|one| one.job.folder.real == folder.real).and_then(|one| one.slot) {
             Some(slot) => self.render_parts(pack, &brought, slot, readers)?.0.items,
-            None => self.render_skills(pack, &choice, &brought, request, readers)?.0.items,
+            None => {
+                let (mut files, plain) = self.render_skills(pack, &choice, &brought, request, readers)?;
+                files
+                    .items
+                    .extend(plain.into_iter().filter(|(path, item)| recorded_hash(installed, path, item).is_some()));
+                files.items
+            }
         })
     }
 
@@ -130,7 +139,11 @@ impl<'a> Transaction<'a> {
         let destination = &self.destinations[at];
         let (earlier, folder) = (destination.record(id), &destination.job.folder);
         let (mut files, plain) = self.render_skills(pack, &choice, &brought, request, &readers)?;
-        files.items.extend(plain.into_iter().filter(|(path, item)| is_edited_as_plain(folder, earlier, path, item)));
+        if !self.options.merge {
+            files
+                .items
+                .extend(plain.into_iter().filter(|(path, item)| is_edited_as_plain(folder, earlier, path, item)));
+        }
         if earlier.is_none_or(|record| record.provenance.request != *request) {
             files.notes.extend(unmet(&files, &brought)?);
         }
@@ -179,13 +192,17 @@ impl<'a> Transaction<'a> {
 }
 
 /// Whether a file was installed with its text not fitted to the agent, and has been edited since. Fitting it now would
-/// make a conflict, where the pack has not changed.
+/// make a conflict, where the pack has not changed, so that waits for `--merge`.
 fn is_edited_as_plain(folder: &Folder, earlier: Option<&Record>, path: &PackPath, plain: &Item) -> bool {
-    let recorded = earlier.and_then(|record| record.inventory.files.get(path)?.hash());
-    recorded.is_some_and(|hash| {
-        plain.file().is_some_and(|file| file.hash().is_ok_and(|plain| plain == hash))
-            && std::fs::read(path.on_disk(&folder.real)).is_ok_and(|bytes| Hash::of_content(&bytes) != hash)
+    recorded_hash(earlier, path, plain).is_some_and(|hash| {
+        std::fs::read(path.on_disk(&folder.real)).is_ok_and(|bytes| Hash::of_content(&bytes) != hash)
     })
+}
+
+/// The item's hash, if that is what the record has for `path`.
+fn recorded_hash(record: Option<&Record>, path: &PackPath, item: &Item) -> Option<Hash> {
+    let recorded = record?.inventory.files.get(path)?.hash()?;
+    item.file()?.hash().ok().filter(|hash| *hash == recorded)
 }
 
 /// Gives the held skills their earlier records and files.

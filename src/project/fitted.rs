@@ -27,7 +27,7 @@ impl Transaction<'_> {
             else {
                 continue;
             };
-            let theirs = self.render_for(&destination.job.folder, chooser, &request, &readers)?;
+            let theirs = self.render_for(&destination.job.folder, chooser, &request, &readers, None)?;
             misfits.retain(|(path, patch, ours)| {
                 let Some(base) = read(&theirs, path) else { return true };
                 let Ok(patched) = patch.apply(Some(&base)) else { return true };

@@ -84,7 +84,7 @@ impl<'a> Originals<'a> {
         let (request, pack) = (&provenance.request, &opened.pack);
         let chooser = Chooser::matching(pack, &[&request.selection], &digests_of(&self.record.inventory.skills))?;
         let readers: Vec<_> = provenance.targets.iter().filter_map(|name| targets.get(name)).collect();
-        let items = self.transaction.render_for(self.folder, &chooser, request, &readers)?;
+        let items = self.transaction.render_for(self.folder, &chooser, request, &readers, Some(self.record))?;
         drop(chooser);
         Ok((items, opened))
     }

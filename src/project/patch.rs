@@ -117,7 +117,7 @@ impl Transaction<'_> {
             else {
                 continue;
             };
-            let items = self.render_for(&destination.job.folder, chooser, &request, &readers)?;
+            let items = self.render_for(&destination.job.folder, chooser, &request, &readers, None)?;
             let (patches, _) = self.fit_patches(id, chooser, patches, &items)?;
             for path in paths {
                 let (folder, file) = (&destination.job.folder, items.get(path).and_then(Item::file));

@@ -78,3 +78,16 @@ fn paths_with_spaces_or_among_japanese_are_shipped_and_a_placeholder_is_left_alo
     );
     s.ok("lint pack").never_says("path-case");
 }
+
+#[test]
+fn an_edit_to_text_that_was_not_yet_fitted_can_be_merged_and_saved() {
+    let s = Sandbox::new();
+    s.skill("plain", "Use `kit:logs`.\n\nThen stop.").skill("logs", "Read them.").ok(INSTALL);
+    s.edit(PLAIN, "Then stop.", "Then rest.").remove("home/.cache");
+    s.write("pack/.claude-plugin/plugin.json", r#"{"name": "kit"}"#).ok("sync project").says("kept your edit");
+    s.refuses("patch project", 2).says("sync --merge");
+    s.remove("home/.cache").ok("sync project --merge");
+    s.ok("patch project");
+    s.ok("check project");
+    assert!(s.read(PLAIN).contains("Use `logs`.\n\nThen rest."));
+}

@@ -113,7 +113,7 @@ EXTENSION = """
 PyObject* unused;
 template <class T> __global__ void add(T* x) { gpuAtomicAdd(x, T(1)); }
 template <class T> void launch(T* x) { add<<<1, 1>>>(x); C10_CUDA_CHECK(cudaGetLastError()); }
-void run(at::Tensor x) { launch(x.flatten().data_ptr<float>()); }
+void run(at::Tensor x) { c10::cuda::MaybeSetDevice(0); launch(x.flatten().data_ptr<float>()); }
 """
 
 

@@ -33,6 +33,9 @@ inline DeviceIndex current_device() { return 0; }
 inline DeviceIndex device_count() { return 1; }
 inline void set_device(DeviceIndex) {}
 inline void device_synchronize() {}
+inline hipError_t GetDevice(DeviceIndex* device) { return *device = 0, hipSuccess; }
+inline hipError_t SetDevice(DeviceIndex) { return hipSuccess; }
+inline hipError_t MaybeSetDevice(DeviceIndex) { return hipSuccess; }
 
 }  // namespace c10::cuda
 
